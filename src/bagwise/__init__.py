@@ -1,0 +1,37 @@
+"""Multi-instance learning: predict, explain, cluster and search groups of rows."""
+
+from importlib import import_module
+from typing import Any
+
+__version__ = "0.1.0"
+
+# Names load on first use, so that `bagwise --help` does not wait for PyTorch.
+_HOMES = {
+    "BagClassifier": "estimators.auto",
+    "BagClusterer": "estimators.clusterer",
+    "BagEmbedder": "estimators.embedder",
+    "BagNeighbors": "estimators.neighbors",
+    "BagRegressor": "estimators.auto",
+    "Bags": "data.bags",
+    "Dataset": "data.dataset",
+    "InputError": "errors",
+    "RIEClassifier": "estimators.rie",
+    "cross_validate": "evaluation.cross_validation",
+    "load": "estimators.model_file",
+    "make_model": "estimators.catalogue",
+    "read": "io.reading",
+}
+_PACKAGES = ("datasets", "report")
+__all__ = [*_HOMES, *_PACKAGES]
+
+
+def __getattr__(name: str) -> Any:
+    if name in _PACKAGES:
+        return import_module(f"{__name__}.{name}")
+    if name in _HOMES:
+        return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted(__all__)

@@ -1,0 +1,1 @@
+"""Packed bags, their schema, labels and folds. Knows nothing of files or networks."""

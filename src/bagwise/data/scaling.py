@@ -1,0 +1,230 @@
+"""How columns of numbers are matched and scaled, as learned from training instances."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Self
+
+import numpy as np
+from scipy import sparse
+
+from bagwise.data.nodes import Matrix, Numbers, dense
+from bagwise.errors import InputError, listed
+from bagwise.saved import saved
+
+SCALES = ("auto", "standard", "none")
+
+_CLIP = 5.0  # in standard deviations
+_BOUND = 1e6  # for values that are otherwise unclipped: nothing downstream can then overflow
+_LARGEST = 1e30  # leaves room for differences in float32
+_MOSTLY_ZERO = 0.15  # the largest share of non-zero values
+_MOST_SPARSE_COLUMNS = 2**16
+_BLOCK_VALUES = 2**20
+
+
+@saved("Scaler")
+@dataclass(frozen=True, eq=False)
+class Scaler:
+    """Turns columns into bounded float32 features. The values decide how, never the container.
+
+    Dense data is z-scored. Mostly-zero data stays sparse and uncentred, with one scale for all
+    columns. A column that had missing values in training gains a 0/1 column that marks them.
+    """
+
+    names: tuple[str, ...] | None
+    width: int
+    #: The columns that are marked where missing.
+    gaps: np.ndarray
+    #: For mostly-zero data, the columns in use; `None` for dense data.
+    used: np.ndarray | None
+    #: Whether the values are counts, which are compressed with log1p.
+    counts: bool
+    #: Subtracted in float64, for columns whose spread float32 would round away.
+    origin: np.ndarray
+    centre: np.ndarray
+    factor: np.ndarray
+    limit: float
+
+    @classmethod
+    def fit(cls, numbers: Numbers, scale: str = "auto") -> Self:
+        """Learn from training instances. `scale` is one of `SCALES`."""
+        names = numbers.names
+        values = _matched(numbers, names, numbers.width)
+        stored = values.data if sparse.issparse(values) else values
+        cells = values.shape[0] * values.shape[1]
+        if scale != "standard" and cells and np.count_nonzero(stored) <= _MOSTLY_ZERO * cells:
+            fitted = cls._fit_sparse(names, sparse.csr_array(values), scale)
+            if fitted is not None:
+                return fitted
+        count, mean, deviation = _moments(values)
+        gaps = np.flatnonzero(count < values.shape[0])
+        factor = np.divide(1, deviation, out=np.zeros_like(mean), where=deviation > 1 / _LARGEST)
+        if scale == "none":
+            mean, factor = np.zeros_like(mean), np.ones_like(mean)
+        origin = np.where(np.abs(mean) * factor > 1e4, mean, 0)
+        return cls(
+            names,
+            numbers.width,
+            gaps,
+            used=None,
+            counts=False,
+            origin=origin,
+            centre=np.append(mean - origin, np.zeros(len(gaps))).astype(np.float32),
+            factor=np.append(factor, np.ones(len(gaps))).astype(np.float32),
+            limit=_CLIP if scale == "auto" else _BOUND,
+        )
+
+    @classmethod
+    def _fit_sparse(cls, names: tuple[str, ...] | None, values: Matrix, scale: str) -> Self | None:
+        """`None` if the columns are measurements in unlike units, which one scale would drown."""
+        known = ~np.isnan(values.data)
+        filled = known & (values.data != 0)
+        data = np.abs(values.data[filled].astype(np.float64)).clip(max=_LARGEST)
+        used, columns, rows = np.unique(
+            values.indices[filled], return_inverse=True, return_counts=True
+        )
+        counts = scale == "auto" and bool((data == np.round(values.data[filled])).all())
+        if not len(used):
+            return None
+        factor = 1.0
+        if scale == "auto":
+            low, high = np.quantile(np.bincount(columns, data) / rows, [0.05, 1])
+            if not counts and high > 1e3 * low and values.shape[1] <= 2048:
+                return None
+            data = np.log1p(data) if counts else data
+            # Rounded to a power of two, so that folds agree on it and can train together.
+            length = max(np.sqrt((data**2).sum() / values.shape[0]), 1 / _LARGEST)
+            factor = 2.0 ** -np.round(np.log2(length))
+        return cls(
+            names,
+            values.shape[1],
+            gaps=np.unique(values.indices[~known]).astype(np.int64),
+            used=np.sort(used[np.argsort(-rows, kind="stable")[:_MOST_SPARSE_COLUMNS]]).astype(int),
+            counts=counts,
+            origin=np.zeros(0),
+            centre=np.zeros(0, np.float32),
+            factor=np.array([factor], np.float32),
+            limit=_BOUND,
+        )
+
+    @property
+    def is_sparse(self) -> bool:
+        return self.used is not None
+
+    @property
+    def feature_names(self) -> list[str]:
+        """A name for each column that `transform` gives."""
+
+        names = _sorted(self.names) if self.names else None
+
+        def name(column: int) -> str:
+            return names[column] if names else f"x{column}"
+
+        kept = range(self.width) if self.used is None else self.used
+        return [*map(name, kept), *(f"{name(column)} is missing" for column in self.gaps)]
+
+    @property
+    def layout(self) -> tuple[object, ...]:
+        """Equal for scalers whose `select` gives the same result."""
+        arrays = [self.gaps, self.origin]
+        if self.used is not None:
+            arrays += [self.used, self.factor]
+        return (self.is_sparse, self.counts, self.limit, *(array.tobytes() for array in arrays))
+
+    def select(self, numbers: Numbers) -> Matrix:
+        """All of `transform` but the z-scores of dense data, which differ from fold to fold."""
+        values = _matched(numbers, self.names, self.width)
+        if self.used is not None:
+            return self._sparse_features(values)
+        values = dense(values)
+        if self.origin.any():
+            values = values - self.origin
+        if values.dtype == np.float64:
+            out = np.empty(values.shape, np.float32)
+            values = np.clip(values, -_LARGEST, _LARGEST, out=out, casting="same_kind")
+        if len(self.gaps):
+            values = np.hstack([values, np.isnan(values[:, self.gaps])])
+        return values
+
+    def transform(self, numbers: Numbers) -> Numbers:
+        values = self.select(numbers)
+        if self.used is None:
+            with np.errstate(over="ignore", invalid="ignore"):
+                values = values - self.centre
+                values *= self.factor
+            np.clip(values, -self.limit, self.limit, out=values)
+            values[np.isnan(values)] = 0
+        return Numbers(values)
+
+    def _sparse_features(self, values: Matrix) -> Matrix:
+        values = sparse.csr_array(values if values.dtype != np.float16 else values.astype("f4"))
+        kept = values[:, self.used]
+        data = np.nan_to_num(kept.data.astype(np.float64)).clip(-_LARGEST, _LARGEST)
+        if self.counts:
+            data = np.sign(data) * np.log1p(np.abs(data))
+        kept.data = (data * self.factor).clip(-self.limit, self.limit).astype(np.float32)
+        if len(self.gaps):
+            marks = values[:, self.gaps]
+            marks.data = np.isnan(marks.data).astype(np.float32)
+            kept = sparse.hstack([kept, marks], format="csr")
+        kept.eliminate_zeros()
+        return kept
+
+
+def _sorted(names: tuple[str, ...]) -> list[str]:
+    """The order of a model's columns, whatever their order in a table. Puts f2 before f10."""
+    return sorted(names, key=lambda name: (len(name.strip()), name.strip().casefold(), name))
+
+
+def _matched(numbers: Numbers, names: tuple[str, ...] | None, width: int) -> Matrix:
+    """The columns that a model knows, in its order: by name where both sides have names."""
+    if not len(numbers):
+        return np.empty((0, width), np.float32)
+    if (names is None or numbers.names is None) and numbers.width != width:
+        raise InputError(
+            f"The bags have {numbers.width} columns, but the model was trained on {width}."
+        )
+    order = None if names is None else _positions(names, numbers.names or names)
+    if order is None:
+        return numbers.values
+    if sparse.issparse(numbers.values):
+        return numbers.values[:, order].sorted_indices()
+    return numbers.values.take(order, axis=1)
+
+
+@lru_cache(maxsize=64)
+def _positions(names: tuple[str, ...], given: tuple[str, ...]) -> np.ndarray | None:
+    """Where a model's columns stand among those given; `None` if they are already in place."""
+    exactly = {name: at for at, name in enumerate(given)}
+    loosely = {name.strip().casefold(): at for name, at in exactly.items()}
+    found = {
+        name: exactly.get(name, loosely.get(name.strip().casefold())) for name in _sorted(names)
+    }
+    if absent := [name for name, at in found.items() if at is None]:
+        raise InputError(f"The data lacks columns that the model uses: {listed(absent)}.")
+    order = np.array(list(found.values()), dtype=np.int64)
+    return None if np.array_equal(order, np.arange(len(given))) else order
+
+
+def _moments(values: Matrix) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each column's count, mean and standard deviation, without its missing values."""
+    rows, width = values.shape
+    count, mean, squares = np.zeros((3, width))
+    step = max(1, _BLOCK_VALUES // max(width, 1))
+    for start in range(0, rows, step):
+        block = dense(values[start : start + step]).astype(np.float64, order="C")
+        np.clip(block, -_LARGEST, _LARGEST, out=block)
+        missing = np.isnan(block)
+        block[missing] = 0
+        known = len(block) - missing.sum(axis=0)
+        block_mean = block.sum(axis=0) / np.maximum(known, 1)
+        block -= block_mean
+        block[missing] = 0
+        share = known / np.maximum(count + known, 1)
+        squares += np.einsum("ij,ij->j", block, block) + (block_mean - mean) ** 2 * count * share
+        mean += (block_mean - mean) * share
+        count += known
+    deviation = np.sqrt(squares / np.maximum(count, 1))
+    # Rounding leaves a constant column with a spread of a few units in the last place.
+    return count, mean, np.where(deviation > 1e-12 * np.abs(mean), deviation, 0)

@@ -1,0 +1,92 @@
+"""What models need of bags, whether they sit in memory or on disk."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+
+from bagwise.data.nodes import Bag, Node, offsets_of
+
+if TYPE_CHECKING:
+    from bagwise.data.bags import Bags
+
+
+class BagSource(ABC):
+    """A sequence of bags whose sizes are known without reading them."""
+
+    ids: np.ndarray
+
+    @property
+    @abstractmethod
+    def sizes(self) -> np.ndarray:
+        """The number of instances in each bag."""
+
+    @property
+    @abstractmethod
+    def width(self) -> int:
+        """About how many values an instance holds, for sizing chunks."""
+
+    @abstractmethod
+    def take(self, index: np.ndarray) -> Self:
+        """The bags at these positions. Reads nothing."""
+
+    @abstractmethod
+    def load(self, start: int = 0, stop: int | None = None) -> Bags:
+        """The bags from `start` to `stop`, in memory."""
+
+    @abstractmethod
+    def instances(self, bag: int, start: int, stop: int) -> Node:
+        """A run of one bag's instances, in memory."""
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    @property
+    def shape(self) -> tuple[int]:
+        """Makes scikit-learn index bags as an array, which keeps them packed."""
+        return (len(self),)
+
+    def __getitem__(self, key: Any) -> Any:
+        """One bag's instances for an integer; for a slice, positions or a mask, those bags."""
+        if isinstance(key, tuple) and key[1:] == (...,):
+            key = key[0]
+        if isinstance(key, int | np.integer):
+            position = range(len(self))[key]
+            return self.load(position, position + 1).first()
+        return self.take(np.arange(len(self))[key])
+
+    def __iter__(self) -> Iterator[Any]:
+        return (self[position] for position in range(len(self)))
+
+    def chunks(self, most_rows: int) -> Iterator[Chunk]:
+        """All instances in order, at most `most_rows` at a time. Larger bags come in pieces."""
+        from bagwise.data.bags import Bags
+
+        sizes = self.sizes
+        ends = offsets_of(np.maximum(sizes, 1))
+        start = 0
+        while start < len(self):
+            if (size := int(sizes[start])) <= most_rows:
+                stop = int(np.searchsorted(ends, ends[start] + most_rows, side="right")) - 1
+                yield Chunk(self.load(start, stop), start, whole=True, last=True)
+            else:
+                stop = start + 1
+                for row in range(0, size, most_rows):
+                    piece = self.instances(start, row, min(row + most_rows, size))
+                    bags = Bags.of(Bag(offsets_of([len(piece)]), piece), self.ids[start:stop])
+                    yield Chunk(bags, start, whole=False, last=row + most_rows >= size)
+            start = stop
+
+
+@dataclass(frozen=True)
+class Chunk:
+    """Whole bags from position `start` on, or one piece of the bag at `start`."""
+
+    bags: Bags
+    start: int
+    whole: bool
+    last: bool

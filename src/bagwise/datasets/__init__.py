@@ -1,0 +1,1 @@
+"""Benchmark and built-in data."""

@@ -1,0 +1,96 @@
+"""What every estimator shares: `fit`, fitting many splits at once, and saving."""
+
+import os
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, clone
+from sklearn.exceptions import NotFittedError
+
+from bagwise import progress
+from bagwise.data.examples import Examples, checked_bags
+from bagwise.data.source import BagSource
+from bagwise.errors import InputError
+from bagwise.estimators import rules
+from bagwise.training.workers import run_all
+
+
+class BagEstimator(BaseEstimator):
+    """Base of all estimators. A subclass gives `_rules`, and `_fit` or `_fit_many`.
+
+    Fitted state lives in attributes that end in one underscore. They are what `save` writes, so
+    they hold only plain values, arrays and classes marked with `saved`.
+    """
+
+    _rules: ClassVar[dict[str, rules.Rule]] = {
+        "random_state": rules.NONE
+        | rules.whole(0)
+        | rules.instance_of(np.random.RandomState, "a RandomState"),
+        "kinds": rules.NONE | rules.MAPPING,
+    }
+
+    def fit(self, X: Any, y: Any = None, *, groups: Any = None, sample_weight: Any = None) -> Self:
+        """Learn from the bags `X`. Any validation inside keeps each of `groups` on one side."""
+        examples = Examples.of(X, y, groups, sample_weight)
+        (fitted,) = self.fit_splits(examples, [np.arange(len(examples))])
+        for name in self._fitted_state():
+            delattr(self, name)
+        vars(self).update(fitted._fitted_state())
+        return self
+
+    def fit_splits(self, examples: Examples, trains: Sequence[np.ndarray]) -> list[Self]:
+        """A fitted copy for each array of training positions, learned from those bags alone."""
+        rules.check(type(self).__name__, self._rules, self.get_params(deep=False))
+        sizes = examples.bags.sizes
+        if not all(sizes[train].any() for train in trains):
+            raise InputError("There is nothing to learn from: every training bag is empty.")
+        return self._fit_many(examples, trains)
+
+    def _fit_many(self, examples: Examples, trains: Sequence[np.ndarray]) -> list[Self]:
+        """Override where splits can share work."""
+        jobs: list[Callable[[], Self]] = [partial(self._fit_copy, examples, t) for t in trains]
+        with progress.task("Fitting", len(jobs)) as advance:
+            return run_all(jobs, advance)
+
+    def _fit_copy(self, examples: Examples, train: np.ndarray) -> Self:
+        model = clone(self)
+        model._fit(examples.take(train))
+        return model
+
+    def _fit(self, examples: Examples) -> None:
+        """Set the fitted attributes from all of `examples`."""
+        raise NotImplementedError
+
+    def _seed(self) -> int:
+        """An integer seed from `random_state`, without touching any global generator."""
+        state = getattr(self, "random_state", 0)
+        if isinstance(state, np.random.RandomState):
+            return int(state.randint(2**31))
+        return int(np.random.default_rng().integers(2**31) if state is None else state)
+
+    def _fitted_state(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name.endswith("_")}
+
+    def _require_fitted(self) -> None:
+        if not self._fitted_state():
+            raise NotFittedError(f"This {type(self).__name__} is not fitted yet: call fit first.")
+
+    def _bags(self, X: Any) -> BagSource:
+        """The argument of a method that needs a fitted model."""
+        self._require_fitted()
+        return checked_bags(X)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the fitted model to one file, which `bagwise.load` opens."""
+        from bagwise.estimators.model_file import save
+
+        self._require_fitted()
+        save(self, path)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.two_d_array = False
+        tags.input_tags.allow_nan = True
+        return tags

@@ -1,0 +1,1 @@
+"""Cross-validation, comparisons and the papers' benchmarks."""

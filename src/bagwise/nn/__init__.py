@@ -1,0 +1,1 @@
+"""Stacked layers, pooling, encoders and losses."""

@@ -1,0 +1,14 @@
+"""Generated data that many tests share."""
+
+import numpy as np
+
+
+def planted_bags(count=40, width=6, classes=2, seed=0, sizes=(2, 8), shift=4.0):
+    """Gaussian bags. In a bag of class k > 0, instance 0 is shifted along column k - 1."""
+    rng = np.random.default_rng(seed)
+    y = np.arange(count) % classes
+    bags = [rng.normal(size=(rng.integers(*sizes), width)) for _ in y]
+    for bag, label in zip(bags, y, strict=True):
+        if label:
+            bag[0, label - 1] += shift
+    return bags, y
