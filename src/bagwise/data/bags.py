@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from scipy import sparse
 
-from bagwise.data.nodes import Bag, Matrix, Node, Numbers, Record
+from bagwise.data.nodes import Bag, Matrix, Node, Numbers, Record, offsets_of
 from bagwise.data.source import BagSource
 from bagwise.errors import InputError
 
@@ -107,9 +107,16 @@ class Bags(BagSource):
             return self
         return self.of(self.root.take(run), self.ids[run], single=self.single)
 
-    def instances(self, bag: int, start: int, stop: int) -> Node:
+    def piece(self, bag: int, start: int, stop: int) -> Bags:
         first = int(self.offsets[bag])
-        return self.root.child.take(slice(first + start, first + stop))
+        child = self.root.child.take(slice(first + start, first + stop))
+        root = Bag(offsets_of([stop - start]), child)
+        return self.of(root, self.ids[bag : bag + 1], single=self.single)
+
+    def subsets(self, index: np.ndarray, rows: Sequence[np.ndarray]) -> Bags:
+        sizes = [len(chosen) for chosen in rows]
+        child = self.root.child.take(np.concatenate(rows) + self.offsets[index].repeat(sizes))
+        return self.of(Bag(offsets_of(sizes), child), self.ids[index], single=self.single)
 
     def with_instances(self, child: Node) -> Bags:
         """The same bags over other instances, row for row."""
@@ -122,7 +129,7 @@ class Bags(BagSource):
 
     def first(self) -> Any:
         """The first bag: a matrix if flat, else its instances, or its record, as Python values."""
-        child = self.instances(0, 0, int(self.offsets[1]))
+        child = self.load(0, 1).root.child
         if isinstance(child, Numbers):
             return child.values
         return child.to_python()[0] if self.single else child.to_python()

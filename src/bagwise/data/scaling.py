@@ -132,9 +132,13 @@ class Scaler:
             arrays += [self.used, self.factor]
         return (self.is_sparse, self.counts, self.limit, *(array.tobytes() for array in arrays))
 
+    def matched(self, numbers: Numbers) -> Matrix:
+        """All of the model's columns, in its order, unscaled."""
+        return _matched(numbers, self.names, self.width)
+
     def select(self, numbers: Numbers) -> Matrix:
         """All of `transform` but the z-scores of dense data, which differ from fold to fold."""
-        values = _matched(numbers, self.names, self.width)
+        values = self.matched(numbers)
         if self.used is not None:
             return self._sparse_features(values)
         values = dense(values)

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from bagwise.data.nodes import Bag, Node, offsets_of
+from bagwise.data.nodes import offsets_of
 
 if TYPE_CHECKING:
     from bagwise.data.bags import Bags
@@ -39,8 +39,22 @@ class BagSource(ABC):
         """The bags from `start` to `stop`, in memory."""
 
     @abstractmethod
-    def instances(self, bag: int, start: int, stop: int) -> Node:
-        """A run of one bag's instances, in memory."""
+    def piece(self, bag: int, start: int, stop: int) -> Bags:
+        """A run of one bag's instances, in memory, as one bag."""
+
+    @abstractmethod
+    def subsets(self, index: np.ndarray, rows: Sequence[np.ndarray]) -> Bags:
+        """The bags at `index`, in memory, each cut down to its instances at the rising `rows`."""
+
+    def sample(self, most_rows: int, rng: np.random.Generator) -> Bags:
+        """The bags in memory, each cut down at random to at most `most_rows` instances."""
+        rows = [
+            np.sort(rng.choice(size, most_rows, replace=False))
+            if size > most_rows
+            else np.arange(size)
+            for size in self.sizes
+        ]
+        return self.subsets(np.arange(len(self)), rows)
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -64,8 +78,6 @@ class BagSource(ABC):
 
     def chunks(self, most_rows: int) -> Iterator[Chunk]:
         """All instances in order, at most `most_rows` at a time. Larger bags come in pieces."""
-        from bagwise.data.bags import Bags
-
         sizes = self.sizes
         ends = offsets_of(np.maximum(sizes, 1))
         start = 0
@@ -76,8 +88,7 @@ class BagSource(ABC):
             else:
                 stop = start + 1
                 for row in range(0, size, most_rows):
-                    piece = self.instances(start, row, min(row + most_rows, size))
-                    bags = Bags.of(Bag(offsets_of([len(piece)]), piece), self.ids[start:stop])
+                    bags = self.piece(start, row, min(row + most_rows, size))
                     yield Chunk(bags, start, whole=False, last=row + most_rows >= size)
             start = stop
 

@@ -1,11 +1,13 @@
 """What classifiers and regressors add to an estimator."""
 
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from sklearn.base import ClassifierMixin, RegressorMixin
 
+from bagwise.data.examples import Examples
 from bagwise.data.source import BagSource
 from bagwise.data.target import Target
 from bagwise.estimators.base import BagEstimator
@@ -20,6 +22,11 @@ class Predictor(BagEstimator):
 
     def _target(self, y: np.ndarray) -> Target:
         raise NotImplementedError
+
+    def fit_splits(self, examples: Examples, trains: Sequence[np.ndarray]) -> list[Self]:
+        """As for any estimator. A bag of weight zero is left out altogether."""
+        examples.labels()
+        return super().fit_splits(examples, [at[examples.weights[at] > 0] for at in trains])
 
     def _scores(self, bags: BagSource) -> np.ndarray:
         """[bags, outputs], as `Target` defines them."""

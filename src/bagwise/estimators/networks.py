@@ -1,0 +1,107 @@
+"""What the estimators that train a network share: its settings, and how they adapt to the data."""
+
+from math import log2
+from typing import Any, ClassVar
+
+import numpy as np
+import pandas as pd
+
+from bagwise.data.bags import Bags
+from bagwise.data.scaling import SCALES
+from bagwise.data.schema import Schema
+from bagwise.data.source import BagSource
+from bagwise.estimators.base import BagEstimator
+from bagwise.estimators.fitted_network import FittedNetwork
+from bagwise.estimators.rules import (
+    AUTO,
+    NONE,
+    POSITIVE,
+    Rule,
+    instance_of,
+    number,
+    one_of,
+    several,
+    whole,
+)
+from bagwise.nn.pooling import POOLINGS
+from bagwise.training.devices import PRECISIONS
+from bagwise.training.folds import Fold, Trained
+from bagwise.training.recipe import OPTIMIZERS, SCHEDULES, Recipe
+
+_SCHEMA_ROWS = 2**14  # the instances that a schema learns from, when bags are on disk
+_SCHEMA_BAGS = 256
+
+
+class NetworkEstimator(BagEstimator):
+    """A subclass has the parameters named in `_rules`."""
+
+    _rules: ClassVar[dict[str, Rule]] = BagEstimator._rules | {
+        "hidden": AUTO | whole(1, 2**16) | several(whole(1, 2**16)),
+        "dropout": AUTO | number(0, below=1),
+        "pooling": one_of("auto", *POOLINGS),
+        "members": AUTO | whole(1, 1024),
+        "steps": AUTO | whole(1),
+        "batch_size": AUTO | whole(1),
+        "learning_rate": AUTO | POSITIVE,
+        "schedule": one_of(*SCHEDULES),
+        "optimizer": one_of(*OPTIMIZERS),
+        "weight_decay": AUTO | number(0),
+        "init_std": one_of("scaled", "glorot") | POSITIVE,
+        "scale": one_of(*SCALES),
+        "max_instances": AUTO | NONE | whole(2),
+        "precision": one_of(*PRECISIONS),
+        "device": instance_of(str, "a name such as 'auto', 'cpu' or 'cuda'"),
+    }
+
+    network_: FittedNetwork
+    #: The settings that training used, with every "auto" resolved.
+    recipe_: Recipe
+    #: The training loss: a row for each stretch of steps.
+    history_: pd.DataFrame
+
+    @property
+    def schema_(self) -> Schema:
+        return self.network_.schema
+
+    def _schema(self, bags: BagSource, seed: int) -> Schema:
+        if not isinstance(bags, Bags):
+            rng = np.random.default_rng(seed)
+            some = bags.take(np.sort(rng.permutation(np.flatnonzero(bags.sizes))[:_SCHEMA_BAGS]))
+            bags = some.sample(_SCHEMA_ROWS // len(some), rng)
+        params = self.get_params(deep=False)
+        return Schema.fit(bags, params["scale"], params["kinds"])
+
+    def _settings(self, defaults: dict[str, Any]) -> dict[str, Any]:
+        """The parameters, with `defaults` in the place of "auto"."""
+        params = self.get_params(deep=False)
+        settings = params | {k: v for k, v in defaults.items() if is_auto(params.get(k, "auto"))}
+        return settings | {"hidden": tuple(map(int, np.atleast_1d(settings["hidden"])))}
+
+    def _adopt(self, fold: Fold, trained: Trained) -> None:
+        self.network_ = FittedNetwork(fold.schema, fold.design, trained.state)
+        self.recipe_ = fold.recipe
+        self.history_ = pd.DataFrame({"step": trained.steps, "loss": trained.losses})
+
+
+def is_auto(value: object) -> bool:
+    return isinstance(value, str) and value == "auto"
+
+
+def recipe_of(settings: dict[str, Any], bags: int) -> Recipe:
+    return Recipe(
+        steps=int(settings["steps"]),
+        batch_size=min(int(settings["batch_size"]), bags),
+        learning_rate=float(settings["learning_rate"]),
+        schedule=settings["schedule"],
+        optimizer=settings["optimizer"],
+        weight_decay=float(settings["weight_decay"]),
+        dropout=float(settings["dropout"]),
+        init=settings["init_std"],
+        max_instances=settings["max_instances"],
+        precision=settings["precision"],
+    )
+
+
+def power_of_two(value: float) -> int:
+    """The nearest one. Settings derived from it agree between folds, which then train together."""
+    return 2 ** max(0, round(log2(max(value, 1))))

@@ -1,0 +1,296 @@
+"""Regularised instance embedding: the network as a classifier and as a regressor."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from itertools import product
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import clone
+from torch import nn
+
+from bagwise.data.examples import Examples
+from bagwise.data.folds import deal, strata_of
+from bagwise.data.source import BagSource
+from bagwise.data.target import Target
+from bagwise.errors import InputError, listed
+from bagwise.estimators.networks import NetworkEstimator, recipe_of
+from bagwise.estimators.predictor import Classifier, Predictor, Regressor
+from bagwise.estimators.rie_defaults import rie_defaults
+from bagwise.estimators.rules import (
+    AUTO,
+    FLAG,
+    MAPPING,
+    NONE,
+    Rule,
+    instance_of,
+    number,
+    one_of,
+    several,
+    whole,
+)
+from bagwise.nn.regulariser import RELATIONS
+from bagwise.nn.rie import LossWeights, RIEDesign
+from bagwise.saved import saved
+from bagwise.training.devices import device_named
+from bagwise.training.folds import Fold
+from bagwise.training.passes import train_folds
+
+_LOSSES = ("instance_weight", "bag_weight", "regulariser_weight")
+
+
+class _RIE(NetworkEstimator, Predictor):
+    _rules: ClassVar[dict[str, Rule]] = NetworkEstimator._rules | {
+        **dict.fromkeys(_LOSSES, AUTO | number(0) | several(number(0))),
+        "relation": one_of(*RELATIONS),
+        "class_weight": NONE | one_of("balanced") | MAPPING,
+        "search_folds": whole(2),
+        "hold_out": FLAG,
+        "encoder": NONE | instance_of(nn.Module, "a torch.nn.Module"),
+    }
+
+    def __init__(
+        self,
+        *,
+        hidden: int | Sequence[int] | str = "auto",
+        dropout: float | str = "auto",
+        pooling: str = "auto",
+        instance_weight: float | Sequence[float] = 1.0,
+        bag_weight: float | Sequence[float] = 1.0,
+        regulariser_weight: float | Sequence[float] | str = "auto",
+        relation: str = "weighted",
+        search_folds: int = 3,
+        members: int | str = "auto",
+        hold_out: bool = False,
+        steps: int | str = "auto",
+        batch_size: int | str = "auto",
+        learning_rate: float | str = "auto",
+        schedule: str = "cosine",
+        optimizer: str = "adamw",
+        weight_decay: float | str = "auto",
+        init_std: float | str = "scaled",
+        class_weight: str | Mapping[Any, float] | None = None,
+        scale: str = "auto",
+        kinds: Mapping[str, str] | None = None,
+        max_instances: int | str | None = "auto",
+        encoder: nn.Module | None = None,
+        precision: str = "auto",
+        device: str = "auto",
+        random_state: int | np.random.RandomState | None = None,
+    ) -> None:
+        self.hidden = hidden
+        self.dropout = dropout
+        self.pooling = pooling
+        self.instance_weight = instance_weight
+        self.bag_weight = bag_weight
+        self.regulariser_weight = regulariser_weight
+        self.relation = relation
+        self.search_folds = search_folds
+        self.members = members
+        self.hold_out = hold_out
+        self.steps = steps
+        self.batch_size = batch_size
+        self.learning_rate = learning_rate
+        self.schedule = schedule
+        self.optimizer = optimizer
+        self.weight_decay = weight_decay
+        self.init_std = init_std
+        self.class_weight = class_weight
+        self.scale = scale
+        self.kinds = kinds
+        self.max_instances = max_instances
+        self.encoder = encoder
+        self.precision = precision
+        self.device = device
+        self.random_state = random_state
+
+    def _fit_many(self, examples: Examples, trains: Sequence[np.ndarray]) -> list[Self]:
+        seed, device = self._seed(), device_named(self.device)
+        models = [clone(self) for _ in trains]
+        plans = [model._plan(examples, at, seed) for model, at in zip(models, trains, strict=True)]
+        trials = [
+            self._trials(examples, fold, grid, seed) if len(grid) > 1 else []
+            for fold, grid in plans
+        ]
+        queue = [trial for inner in trials for trial in inner]
+        tried = iter(train_folds(examples.bags, queue, seed, device, self.encoder) if queue else ())
+        folds = []
+        for model, (fold, grid), inner in zip(models, plans, trials, strict=True):
+            probed = [next(tried).probed for _ in inner]
+            best = model._best(examples, grid, inner, probed) if inner else grid[0]
+            model.loss_weights_ = dict(zip(_LOSSES, best, strict=True))
+            folds.append(_with_losses(fold, [best] * fold.design.members))
+        results = train_folds(examples.bags, folds, seed, device, self.encoder)
+        for model, fold, trained in zip(models, folds, results, strict=True):
+            model._adopt(fold, trained)
+            if trained.probed is not None:
+                model.held_out_ = _held_out(trained.probed, fold.weights == 0)
+        return models
+
+    def _plan(
+        self, examples: Examples, train: np.ndarray, seed: int
+    ) -> tuple[Fold, list[LossWeights]]:
+        """Sets `target_`. Gives the fold to train, and the loss weights to choose among."""
+        own = examples.take(train)
+        y = own.labels()
+        self.target_ = target = self._target(y)
+        schema = self._schema(own.bags, seed)
+        settings = self._settings(rie_defaults(own.bags.sizes, schema, target))
+        grid = _grid(settings, target)
+        members = int(settings["members"])
+        weights = np.tile(self._weights(own, target), (members, 1))
+        if self.hold_out and members > 1:
+            strata = strata_of(y, regression=target.task == "regression")
+            slices = deal(len(y), members, np.random.default_rng(seed), strata, own.groups)
+            held = slices == np.arange(members)[:, None]
+            weights[held & ~held.all(axis=1, keepdims=True)] = 0
+        design = RIEDesign(
+            target.task,
+            target.outputs,
+            settings["hidden"],
+            settings["pooling"],
+            self.relation,
+            (grid[0],) * members,
+        )
+        recipe, probe = recipe_of(settings, len(train)), train if self.hold_out else None
+        return Fold(train, schema, design, recipe, target.encode(y), weights, probe), grid
+
+    def _weights(self, own: Examples, target: Target) -> np.ndarray:
+        """Class weights times sample weights, with a mean of 1."""
+        weights = own.weights
+        if self.class_weight is not None and target.task in ("binary", "multiclass"):
+            codes = target.codes(own.labels())
+            if isinstance(self.class_weight, str):
+                by_class = 1 / np.bincount(codes, weights)
+            else:
+                given = {str(label): weight for label, weight in self.class_weight.items()}
+                named = [str(label) for label in target.classes]
+                by_class = np.array([given.get(name, 1.0) for name in named], dtype=float)
+                if not given.keys() & set(named) or not (by_class > 0).all():
+                    raise InputError(
+                        f"class_weight must give positive weights to some of {listed(named)}; "
+                        f"got {self.class_weight!r}."
+                    )
+            weights = weights * by_class[codes]
+        elif self.class_weight is not None:
+            raise InputError("class_weight needs one class for each bag. Use sample_weight.")
+        return (weights / weights.mean()).astype(np.float32)
+
+    def _trials(
+        self, examples: Examples, fold: Fold, grid: list[LossWeights], seed: int
+    ) -> list[Fold]:
+        """Inner folds of `fold`, with a member for each point of the grid.
+
+        They are dealt without looking at labels, since they decide the order in which all folds
+        that train together draw their bags.
+        """
+        groups = None if examples.groups is None else examples.groups[fold.train]
+        parts = deal(len(fold.train), self.search_folds, np.random.default_rng(seed), None, groups)
+        weights = np.tile(fold.weights.max(axis=0), (len(grid), 1))
+        trials = []
+        for part in np.unique(parts):
+            train, kept = fold.train[parts != part], parts != part
+            if examples.bags.sizes[train].any():
+                trials.append(
+                    Fold(
+                        train,
+                        self._schema(examples.bags.take(train), seed),
+                        _with_losses(fold, grid).design,
+                        replace(fold.recipe, batch_size=min(fold.recipe.batch_size, len(train))),
+                        fold.targets[kept],
+                        weights[:, kept],
+                        probe=fold.train[~kept],
+                    )
+                )
+        if not trials:
+            raise InputError("Choosing among loss weights needs at least two groups of bags.")
+        return trials
+
+    def _best(
+        self, examples: Examples, grid: list[LossWeights], trials: list[Fold], probed: list[Any]
+    ) -> LossWeights:
+        """The loss weights with the least squared error out of fold. Sets `search_`."""
+        held = np.concatenate([trial.probe for trial in trials if trial.probe is not None])
+        misses = np.concatenate(probed, axis=1) - self.target_.encode(examples.labels()[held])
+        errors = np.average((misses**2).sum(axis=2), axis=1, weights=examples.weights[held])
+        self.search_ = pd.DataFrame(grid, columns=list(_LOSSES)).assign(error=errors)
+        return grid[int(errors.argmin())]
+
+    def _scores(self, bags: BagSource) -> np.ndarray:
+        setting = self.device, self.precision, self.encoder
+        return self.network_.bag_outputs(bags, lambda scores: scores.mean(dim=0), *setting)
+
+    def _instance_scores(self, bags: BagSource) -> np.ndarray:
+        if not self.loss_weights_["instance_weight"]:
+            return super()._instance_scores(bags)
+        return self.network_.instance_scores(bags, self.device, self.precision, self.encoder)
+
+
+@saved("RIEClassifier")
+class RIEClassifier(_RIE, Classifier):
+    """An ensemble of RIE networks. A setting left at "auto" follows the size of the data.
+
+    Parameters
+    ----------
+    hidden, dropout
+        The widths of the layers that embed an instance, and the dropout after each.
+    pooling
+        Of the bag stream: "max", "mean", "mean+max", "logsumexp" or "attention" (gated).
+    instance_weight, bag_weight, regulariser_weight
+        The three loss weights. A stream of weight 0 is left out. Given lists, the best combination
+        is chosen by `search_folds`-fold cross-validation inside the training bags.
+    relation
+        Of the regulariser: "weighted" or "hard".
+    members, hold_out
+        The size of the ensemble. With `hold_out`, each member leaves out a different slice of the
+        training bags, which gives out-of-fold scores in `held_out_`.
+    steps, batch_size, learning_rate, schedule, optimizer, weight_decay, init_std
+        The recipe. `batch_size` counts bags. `schedule` is "cosine", "paper" or "constant", and
+        `optimizer` is "adamw" or "adam", whose weight decay is an L2 penalty.
+    class_weight
+        `None`, "balanced", or a weight for each label.
+    scale, kinds
+        "auto", "standard" (plain z-scores) or "none"; and the kinds of fields, by path.
+    max_instances
+        The rows of a larger bag that a step takes gradients through. `None` is all of them.
+    encoder
+        A module from [instances, features] to [instances, width], in the place of `hidden`.
+    precision, device
+        "auto" trains in bfloat16 where the hardware has it, and predicts in float32.
+
+    Examples
+    --------
+    >>> bags = [[[0.0], [9.0]], [[0.1], [0.2]], [[8.0]], [[0.3]]]
+    >>> model = RIEClassifier(random_state=0).fit(bags, ["yes", "no", "yes", "no"])
+    >>> model.predict([[[0.2], [8.5]]]).tolist()
+    ['yes']
+    """
+
+
+@saved("RIERegressor")
+class RIERegressor(_RIE, Regressor):
+    """The same network for a number: the instance stream takes the mean, under a Huber loss.
+
+    Its parameters are those of `RIEClassifier`. The regulariser needs classes, and is not used.
+    """
+
+
+def _grid(settings: dict[str, Any], target: Target) -> list[LossWeights]:
+    instance, bag, regulariser = (np.atleast_1d(settings[name]).tolist() for name in _LOSSES)
+    points = product(instance, bag, [0] if target.task == "regression" else regulariser)
+    grid = [(float(i), float(b), float(r)) for i, b, r in points if i or b]
+    if not grid:
+        raise InputError("instance_weight and bag_weight cannot both be 0.")
+    return grid
+
+
+def _with_losses(fold: Fold, weights: Sequence[LossWeights]) -> Fold:
+    assert isinstance(fold.design, RIEDesign)
+    return replace(fold, design=replace(fold.design, loss_weights=tuple(weights)))
+
+
+def _held_out(outputs: np.ndarray, held: np.ndarray) -> np.ndarray:
+    """Each bag's scores from the member that held it out; NaN where none did."""
+    scores = outputs[held.argmax(axis=0), np.arange(held.shape[1])]
+    return np.where(held.any(axis=0)[:, None], scores, np.nan)

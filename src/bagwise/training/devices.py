@@ -1,0 +1,60 @@
+"""Where networks run, and in what precision."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import torch
+
+from bagwise.errors import InputError
+
+PRECISIONS = ("auto", "float32", "bfloat16")
+
+
+def device_named(name: str) -> torch.device:
+    """ "auto" is a CUDA device if there is one."""
+    if name == "auto":
+        name = "cuda" if torch.cuda.is_available() else "cpu"
+    kind, _, index = name.partition(":")
+    if kind not in ("cpu", "cuda") or not (index or "0").isdecimal():
+        raise InputError(f"device must be 'auto', 'cpu', 'cuda' or 'cuda:N'; got {name!r}.")
+    if kind == "cuda" and int(index or 0) >= torch.cuda.device_count():
+        raise InputError(f"There is no device {name!r} on this machine. Use device 'cpu'.")
+    return torch.device(name)
+
+
+def dtype_for(precision: str, device: torch.device, *, training: bool) -> torch.dtype:
+    """bfloat16 needs hardware that has it. "auto" trains in it and predicts in float32."""
+    if precision == "float32" or (precision == "auto" and not training):
+        return torch.float32
+    if device.type == "cuda":
+        native = torch.cuda.get_device_capability(device)[0] >= 8
+    else:
+        native = torch.backends.mkldnn.is_available() and torch.cpu._is_avx512_bf16_supported()
+    return torch.bfloat16 if native else torch.float32
+
+
+@contextmanager
+def private_randomness(device: torch.device) -> Iterator[None]:
+    """Inside the block, `reseed` may be called and the caller's generators will not notice."""
+    with torch.random.fork_rng(devices=[device] if device.type == "cuda" else []):
+        yield
+
+
+def reseed(device: torch.device, seed: int) -> None:
+    torch.default_generator.manual_seed(seed)
+    if device.type == "cuda":
+        with torch.cuda.device(device):
+            torch.cuda.manual_seed(seed)
+
+
+@contextmanager
+def explaining_memory() -> Iterator[None]:
+    """Turn PyTorch's out-of-memory errors into a MemoryError that says what to change."""
+    try:
+        yield
+    except RuntimeError as error:
+        if not isinstance(error, torch.OutOfMemoryError) and "allocate memory" not in str(error):
+            raise
+        raise MemoryError(
+            "The network ran out of memory. Lower batch_size, max_instances, members or hidden."
+        ) from error

@@ -1,0 +1,168 @@
+"""Training many folds in few passes over the bags."""
+
+from collections import defaultdict
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from bagwise import progress
+from bagwise.data.source import BagSource
+from bagwise.nn.layers import Stack, fold_state
+from bagwise.training import devices
+from bagwise.training.batches import STRETCH, Batches
+from bagwise.training.checkpoints import Checkpoint
+from bagwise.training.folds import Fold, State, Trained
+from bagwise.training.inference import bag_outputs, chunk_rows, prepared_chunks
+from bagwise.training.inputs import Inputs, has_own_scores
+from bagwise.training.loop import Run
+from bagwise.training.order import overlapping
+from bagwise.training.workers import run_all
+
+# A pass is as large as still pays: on a processor, while its weights stay in the cache.
+_MOST_MEMBERS = {"cpu": 20, "cuda": 256}
+
+
+def train_folds(
+    bags: BagSource,
+    folds: Sequence[Fold],
+    seed: int,
+    device: torch.device,
+    encoder: nn.Module | None = None,
+) -> list[Trained]:
+    """Train every fold. Which share a pass depends on neither free memory nor any workers."""
+    passes, places = [], []
+    for together in _drawing_together(bags, folds, alone=encoder is not None):
+        used = [folds[at].train for at in together]
+        pool = np.unique(
+            np.concatenate(used + [folds[at].probe for at in together if _probes(folds[at])])
+        )
+        pooled = bags if len(pool) == len(bags) else bags.take(pool)
+        membership = np.zeros((len(together), len(pool)), dtype=bool)
+        local = [_within(pool, folds[at]) for at in together]
+        for place, fold in enumerate(local):
+            membership[place, fold.train] = True
+        for stacked in _stackable(pooled, local, device):
+            chosen = [local[place] for place in stacked]
+            passes.append(Pass(pooled, chosen, membership, stacked, seed, device, encoder))
+            places += [together[place] for place in stacked]
+    with progress.task("Passes", len(passes)) as advance:
+        results = [trained for result in run_all(passes, advance) for trained in result]
+    return [results[at] for at in np.argsort(places)]
+
+
+def _probes(fold: Fold) -> bool:
+    return fold.probe is not None
+
+
+def _within(pool: np.ndarray, fold: Fold) -> Fold:
+    probe = None if fold.probe is None else pool.searchsorted(fold.probe)
+    return replace(fold, train=pool.searchsorted(fold.train), probe=probe)
+
+
+def _drawing_together(bags: BagSource, folds: Sequence[Fold], *, alone: bool) -> list[list[int]]:
+    """A user's encoder may mix rows, as batch norm does, so it never sees another fold's bags."""
+    alike: dict[Hashable, list[int]] = defaultdict(list)
+    for at, fold in enumerate(folds):
+        apart = alone or fold.schema.scaler is None
+        alike[("fold", at) if apart else fold.recipe.batch_size].append(at)
+    return [
+        [ats[place] for place in group]
+        for ats in alike.values()
+        for group in overlapping([folds[at].train for at in ats], len(bags))
+    ]
+
+
+def _stackable(bags: BagSource, folds: Sequence[Fold], device: torch.device) -> list[list[int]]:
+    alike: dict[Hashable, list[int]] = defaultdict(list)
+    for at, fold in enumerate(folds):
+        scaler, cap = fold.schema.scaler, fold.recipe.max_instances
+        selects = cap is not None and bags.sizes.max() > cap
+        if scaler is None or (selects and not has_own_scores(fold.schema)):
+            alike[at].append(at)
+        else:
+            alike[fold.design, fold.recipe, scaler.layout].append(at)
+    passes = []
+    for ats in alike.values():
+        per_pass = max(1, _MOST_MEMBERS[device.type] // folds[ats[0]].design.members)
+        passes += [part.tolist() for part in np.array_split(ats, -(-len(ats) // per_pass))]
+    return passes
+
+
+@dataclass(frozen=True, eq=False)
+class Pass:
+    """A job that trains some folds as one stack. See `Batches` for `membership` and `places`."""
+
+    bags: BagSource
+    folds: Sequence[Fold]
+    membership: np.ndarray
+    places: Sequence[int]
+    seed: int
+    device: torch.device
+    encoder: nn.Module | None
+
+    def __call__(self) -> list[Trained]:
+        checkpoint = Checkpoint(self)
+        with (
+            devices.explaining_memory(),
+            devices.private_randomness(self.device),
+            torch.enable_grad(),
+        ):
+            run = self._start()
+            replay = self.device.type == "cuda" and run.batches.padded
+            run.finish(checkpoint, replay=replay)
+            probed = self._probe(run)
+        count, steps = len(self.folds), self.folds[0].recipe.steps
+        losses = np.stack(run.losses).reshape(len(run.losses), count, -1).mean(axis=2)
+        ends = np.minimum(np.arange(1, len(losses) + 1) * STRETCH, steps)
+
+        def own(state: dict[str, Tensor], at: int) -> State:
+            return {k: v.cpu().numpy().copy() for k, v in fold_state(state, at, count).items()}
+
+        return [
+            Trained(
+                own(run.network.state_dict(), at),
+                ends,
+                losses[:, at],
+                probed[at],
+                [own(snapshot, at) for snapshot in run.kept],
+            )
+            for at in range(count)
+        ]
+
+    def _inputs(self) -> Inputs:
+        first = self.folds[0]
+        # Other inputs change shape at every step, and bfloat16 pays only when shapes recur.
+        regular = has_own_scores(first.schema) and self.encoder is None
+        precision = first.recipe.precision if regular else "float32"
+        dtype = devices.dtype_for(precision, self.device, training=True)
+        return Inputs(
+            [fold.schema for fold in self.folds], first.design.members, self.device, dtype
+        )
+
+    def _start(self) -> Run:
+        first, inputs = self.folds[0], self._inputs()
+        batches = Batches(self.bags, self.folds, self.membership, self.places, inputs, self.seed)
+        if self.encoder is not None:
+            batches.dropout, batches.padded = 0.0, False
+        generator = torch.Generator().manual_seed(self.seed)
+        stack = Stack(len(self.folds), first.design.members, first.recipe.init, generator)
+        network = first.design.build(batches.sample(), stack, self.encoder).to(self.device)
+        return Run(network, batches, first.recipe, self.seed, first.snapshots)
+
+    def _probe(self, run: Run) -> list[np.ndarray | None]:
+        """One more reading of the bags serves all folds."""
+        if not any(map(_probes, self.folds)):
+            return [None] * len(self.folds)
+        inputs = self._inputs()
+        chunks = prepared_chunks(
+            self.bags, inputs, chunk_rows(inputs, self.folds[0].design.hidden[0])
+        )
+        outputs = bag_outputs(run.network, inputs, chunks, lambda x: x.transpose(0, 1))
+        by_fold = np.split(outputs.swapaxes(0, 1), len(self.folds))
+        return [
+            None if fold.probe is None else part[:, fold.probe]
+            for fold, part in zip(self.folds, by_fold, strict=True)
+        ]
