@@ -27,6 +27,7 @@ _PAPER = {
     "scale": "standard",
     "class_weight": None,
     "max_instances": None,
+    "precision": "float32",
 }
 _PAPER_TEXT = _PAPER | {"weight_decay": 0.001, "init_std": 0.1, "scale": "none"}
 _ONE_STREAM = {"instance_weight": 0.0, "bag_weight": 0.0, "regulariser_weight": 0.0}

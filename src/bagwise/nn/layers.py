@@ -31,9 +31,9 @@ class Stack:
     def members(self) -> int:
         return self.folds * self.per_fold
 
-    def draw(self, outputs: int, inputs: int, active: int | None = None) -> Tensor:
-        """[members, outputs, inputs], for inputs of which about `active` are of unit size."""
-        weight = torch.zeros(self.per_fold, outputs, inputs)
+    def draw(self, inputs: int, outputs: int, active: int | None = None) -> Tensor:
+        """[members, inputs, outputs], for inputs of which about `active` are of unit size."""
+        weight = torch.zeros(self.per_fold, inputs, outputs)
         if self.generator is not None and self.init == "glorot":
             bound = sqrt(6 / (inputs + outputs))
             weight.uniform_(-bound, bound, generator=self.generator)
@@ -62,7 +62,7 @@ class Linear(nn.Module):
 
     def __init__(self, stack: Stack, inputs: int, outputs: int, bias: float = 0.0) -> None:
         super().__init__()
-        self.weight = nn.Parameter(stack.draw(outputs, inputs))
+        self.weight = nn.Parameter(stack.draw(inputs, outputs))
         self.bias = stack.vector(outputs, bias)
 
     def forward(self, x: Tensor) -> Tensor:
@@ -75,8 +75,8 @@ class SparseLinear(nn.Module):
     def __init__(self, stack: Stack, inputs: int, outputs: int) -> None:
         super().__init__()
         # Rows have about unit length. Small weights keep rare columns from adding noise.
-        drawn = stack.draw(outputs, inputs, active=100)
-        self.table = nn.Parameter(drawn.permute(2, 0, 1).contiguous())
+        drawn = stack.draw(inputs, outputs, active=100)
+        self.table = nn.Parameter(drawn.transpose(0, 1).contiguous())
         self.bias = stack.vector(outputs)
 
     def forward(self, x: SparseRows) -> Tensor:
@@ -95,13 +95,11 @@ class Perceptron(nn.Module):
     def forward(self, x: object, masks: Sequence[Tensor] = ()) -> Tensor:
         """`masks` holds, for each layer, [members of one fold, rows, width] of 0 or 1/(1 − p)."""
         for at, layer in enumerate(self.layers):
-            x = hidden = layer(x).relu_()
-            if masks:
-                x = hidden = _dropped(hidden, masks[at])
+            hidden = layer(x)
+            x = hidden = (_dropped(hidden, masks[at]) if masks else hidden).relu_()
         return hidden
 
 
 def _dropped(x: Tensor, mask: Tensor) -> Tensor:
-    if len(mask) in (1, len(x)):
-        return x * mask
-    return (x.unflatten(0, (-1, len(mask))) * mask).flatten(0, 1)
+    repeats = x.shape[0] // mask.shape[0]
+    return x.mul_(mask if 1 in (repeats, mask.shape[0]) else mask.repeat(repeats, 1, 1))

@@ -24,7 +24,7 @@ class Batch:
     masks: tuple[Tensor, ...]
     #: [members, bags]: 1 for the member's own bags, else 0.
     own: Tensor
-    #: [members, bags]: `own`, times each bag's class and sample weight.
+    #: [members, bags]: each bag's class and sample weight, over the member's count of own bags.
     weights: Tensor
     #: [members, bags, outputs]
     targets: Tensor

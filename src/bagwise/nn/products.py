@@ -11,32 +11,27 @@ _LARGE = 2**24  # multiplications, from which oneDNN repays its start-up
 
 
 def dense_product(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
-    """x [groups, rows, inputs], weight [members, outputs, inputs], bias [members, 1, outputs].
+    """x [groups, rows, inputs], weight [members, inputs, outputs], bias [members, 1, outputs].
 
-    The members of a group share its rows, and take one wide product. Computes in `x`'s type.
+    The members of a group share its rows. Computes in `x`'s type.
     """
+    groups, rows, inputs = x.shape
+    members, _, outputs = weight.shape
     if x.dtype != weight.dtype:
         weight, bias = weight.to(x.dtype), bias.to(x.dtype)
-    groups, rows, inputs = x.shape
-    members, outputs, _ = weight.shape
-    if groups == members:
-        return _batched(x, weight, bias)
-    shared = members // groups * outputs
-    wide = _batched(x, weight.view(groups, shared, inputs), bias.view(groups, 1, shared))
-    wide = wide.view(groups, rows, members // groups, outputs)
-    return wide.transpose(1, 2).contiguous().view(members, rows, outputs)
+    elif rows * inputs * outputs >= _LARGE and outputs >= 16 and x.is_cpu:
+        share = members // groups
+        parts = [_as_convolution(x[at // share], weight[at], bias[at]) for at in range(members)]
+        return torch.stack(parts) if members > 1 else parts[0][None]
+    if groups != members:
+        x = x[:, None].expand(-1, members // groups, -1, -1).flatten(0, 1)
+    return torch.baddbmm(bias, x, weight)
 
 
-def _batched(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
-    groups, rows, inputs = x.shape
-    large = rows * inputs * weight.shape[1] >= _LARGE and weight.shape[1] >= 16
-    if large and groups == 1 and x.dtype == torch.float32 and x.is_cpu:
-        # As a 1 x 1 convolution the product goes to oneDNN, which on AMD processors is twice as
-        # fast as MKL. The views are channels-last, so nothing is copied.
-        image = x.view(1, rows, 1, inputs).permute(0, 3, 1, 2)
-        result = F.conv2d(image, weight[0, :, :, None, None], bias.view(-1))
-        return result.permute(0, 2, 3, 1).reshape(1, rows, -1)
-    return torch.baddbmm(bias, x, weight.mT)
+def _as_convolution(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+    """A 1 x 1 convolution goes to oneDNN, which on AMD processors is twice as fast as MKL."""
+    image = x[None, :, None].permute(0, 3, 1, 2)  # channels last, so nothing is copied
+    return F.conv2d(image, weight.T[:, :, None, None], bias[0]).permute(0, 2, 3, 1)[0, :, 0]
 
 
 @dataclass(frozen=True)

@@ -45,7 +45,8 @@ class RIEDesign:
 class RIE(Network):
     """L = λ_ins L_ins + λ_bag L_bag + λ_reg R. A stream whose weight is zero takes no part."""
 
-    loss_weights: Tensor
+    stream_weights: Tensor  # [streams in use, members, 1]
+    regulariser_weights: Tensor  # [members]
 
     def __init__(
         self, design: RIEDesign, sample: Node, stack: Stack, encoder: nn.Module | None
@@ -53,7 +54,9 @@ class RIE(Network):
         super().__init__()
         self.design = design
         weights = torch.tensor(design.loss_weights * stack.folds, dtype=torch.float32).T
-        self.register_buffer("loss_weights", weights.contiguous(), persistent=False)
+        streams = weights[:2][weights[:2].any(dim=1)]
+        self.register_buffer("stream_weights", streams[..., None], persistent=False)
+        self.register_buffer("regulariser_weights", weights[2].contiguous(), persistent=False)
         self.by_instance, self.by_bag, self.regularised = weights.any(dim=1).tolist()
         if encoder is None:
             first = mirror(sample, stack, design.hidden[0])
@@ -84,46 +87,41 @@ class RIE(Network):
 
     def outputs(self, pooled: Sequence[Tensor]) -> Tensor:
         """The mean of the streams' scores."""
-        used = (self.loss_weights[:2, :, None, None] > 0).float()
-        scores = [
-            used[stream] * self._scores(logits, stream) for stream, logits in self._streams(pooled)
-        ]
-        return sum(scores[1:], scores[0]) / used.sum(dim=0)
+        logits = self._logits(pooled)
+        if self.design.task == "multiclass":
+            if self.by_instance:
+                logits[0] = F.logsigmoid(logits[0])
+            logits = logits.softmax(dim=-1)
+        elif self.design.task != "regression":
+            logits = logits.sigmoid()
+        used = (self.stream_weights > 0)[..., None]
+        return (logits * used).sum(dim=0) / used.sum(dim=0)
 
     def loss(self, batch: Batch) -> Tensor:
         embeddings = self.encoder(batch.rows, batch.masks)
         inputs = self.pool_inputs(embeddings)
-        pooled = [values for values, _ in self.summarise(inputs, batch.segments)]
-        shares = batch.weights / batch.own.sum(dim=1, keepdim=True).clamp_(min=1)
-        terms = [
-            self._errors(logits, batch.targets, shares * self.loss_weights[stream, :, None], stream)
-            for stream, logits in self._streams(pooled)
-        ]
-        if self.regularised:
-            mask = batch.segments.spread(batch.own[..., None])
-            penalty = regulariser(embeddings, inputs[-1], mask, self.design.relation)
-            terms.append(self.loss_weights[2] * penalty)
-        return sum(terms[1:], terms[0])
+        logits = self._logits([values for values, _ in self.summarise(inputs, batch.segments)])
+        shares = (batch.weights * self.stream_weights)[..., None]
+        loss = (self._errors(logits, batch.targets.expand_as(logits)) * shares).sum(dim=(0, 2, 3))
+        if not self.regularised:
+            return loss
+        mask = batch.segments.spread(batch.own[..., None])
+        penalty = regulariser(embeddings, inputs[-1], mask, self.design.relation)
+        return loss.addcmul(self.regulariser_weights, penalty)
 
-    def _streams(self, pooled: Sequence[Tensor]) -> list[tuple[int, Tensor]]:
-        """The bag logits of each stream in use: 0 is the instance stream and 1 the bag stream."""
-        streams = [(0, pooled[-1])] if self.by_instance else []
+    def _logits(self, pooled: Sequence[Tensor]) -> Tensor:
+        """[streams in use, members, bags, outputs]; the instance stream comes first."""
+        streams = [pooled[-1]] if self.by_instance else []
         if self.by_bag:
             parts = pooled[: len(POOLINGS[self.design.pooling])]
-            streams.append((1, self.bag_head(side_by_side(parts)).float()))
-        return streams
+            streams.append(self.bag_head(side_by_side(parts)).float())
+        return torch.stack(streams)
 
-    def _scores(self, logits: Tensor, stream: int) -> Tensor:
-        if self.design.task == "multiclass":
-            return (logits if stream else F.logsigmoid(logits)).softmax(dim=-1)
-        return logits if self.design.task == "regression" else logits.sigmoid()
-
-    def _errors(self, logits: Tensor, targets: Tensor, shares: Tensor, stream: int) -> Tensor:
-        """The instance stream asks of each class in turn whether any instance shows it."""
+    def _errors(self, logits: Tensor, targets: Tensor) -> Tensor:
+        """Among several classes, the instance stream asks of each whether any instance shows it."""
         if self.design.task == "regression":
-            errors = F.huber_loss(logits, targets, reduction="none")
-        elif self.design.task == "multiclass" and stream:
-            errors = -targets * logits.log_softmax(dim=-1)
-        else:
-            errors = F.binary_cross_entropy_with_logits(logits, targets, reduction="none")
-        return (errors * shares[..., None]).sum(dim=(1, 2))
+            return F.huber_loss(logits, targets, reduction="none")
+        errors = F.binary_cross_entropy_with_logits(logits, targets, reduction="none")
+        if self.design.task == "multiclass" and self.by_bag:
+            return torch.cat([errors[:-1], -targets[-1:] * logits[-1:].log_softmax(dim=-1)])
+        return errors

@@ -61,6 +61,8 @@ class Batches:
         self.padded = inputs.scaler is not None and (
             inputs.device.type == "cuda" or inputs.dtype == torch.bfloat16
         )
+        rows = self._sizes.mean() * self._recipe.batch_size
+        self.small = self.selector is None and rows * len(folds) * bags.width < 2**19
         self.dropout = self._recipe.dropout
 
     def sample(self) -> Node:
@@ -121,13 +123,14 @@ class Batches:
             x = inputs.scored(node.values[chosen])
         else:
             x = inputs.rows(node.take(chosen[0]))
+        own = (weights > 0).astype(np.float32)
         spread = None if shares is None else tensor_of(shares[self._fold_of, :, None], device)
         return Batch(
             x,
             Segments.of(sizes, inputs.members, device, shares=spread, mark_empty=self._any_empty),
             self._masks(total, random[1]) if random and self.dropout else (),
-            tensor_of((weights > 0).astype(np.float32), device),
-            tensor_of(weights, device),
+            tensor_of(own, device),
+            tensor_of(weights / np.maximum(own.sum(axis=1, keepdims=True), 1), device),
             tensor_of(self._targets[:, index][self._fold_of], device),
             tuple(tensor_of(a, device) for a in random[0].chance(sizes, random[1]))
             if random

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+import numpy as np
 import torch
 
 from bagwise.errors import InputError
@@ -31,6 +32,14 @@ def dtype_for(precision: str, device: torch.device, *, training: bool) -> torch.
     else:
         native = torch.backends.mkldnn.is_available() and torch.cpu._is_avx512_bf16_supported()
     return torch.bfloat16 if native else torch.float32
+
+
+def keep_heap() -> None:
+    """Stop glibc from handing each step's memory back to the system, only to fault it in again.
+
+    It raises its thresholds for that to the size of the largest block yet freed, up to 32 MiB.
+    """
+    np.empty(31 * 2**20, np.uint8)
 
 
 @contextmanager

@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import partial
+from itertools import islice
 
 import numpy as np
 import torch
@@ -48,11 +50,15 @@ class Run:
                 steps = range(first, min(first + STRETCH, self.recipe.steps))
                 reseed(self._device, self.seed + first)  # for the dropout of a user's encoder
                 losses = []
-                for step in steps:
+                # Cutting small batches one after another keeps that code in the cache.
+                cut = islice(batches, len(steps))
+                for step, batch in zip(
+                    steps, list(cut) if self.batches.small else cut, strict=True
+                ):
                     self._snapshot(step)
-                    self.network.refresh(step, lambda step=step: self.batches.survey(step))  # type: ignore[misc]
+                    self.network.refresh(step, partial(self.batches.survey, step))
                     self._adam.rate.fill_(self.recipe.rate(step))
-                    losses.append(take_step(next(batches)))
+                    losses.append(take_step(batch))
                 self._close_stretch(torch.stack(losses).mean(dim=0).cpu().numpy())
                 if checkpoint.due(finished=steps.stop == self.recipe.steps):
                     checkpoint.write(self._state())

@@ -23,6 +23,7 @@ from bagwise.training.workers import run_all
 
 # A pass is as large as still pays: on a processor, while its weights stay in the cache.
 _MOST_MEMBERS = {"cpu": 20, "cuda": 256}
+_WORTH_BFLOAT16 = 2**13  # values in a batch
 
 
 def train_folds(
@@ -105,6 +106,7 @@ class Pass:
 
     def __call__(self) -> list[Trained]:
         checkpoint = Checkpoint(self)
+        devices.keep_heap()
         with (
             devices.explaining_memory(),
             devices.private_randomness(self.device),
@@ -137,6 +139,9 @@ class Pass:
         # Other inputs change shape at every step, and bfloat16 pays only when shapes recur.
         regular = has_own_scores(first.schema) and self.encoder is None
         precision = first.recipe.precision if regular else "float32"
+        rows = self.bags.sizes.mean() * first.recipe.batch_size
+        if precision == "auto" and rows * self.bags.width < _WORTH_BFLOAT16:
+            precision = "float32"
         dtype = devices.dtype_for(precision, self.device, training=True)
         return Inputs(
             [fold.schema for fold in self.folds], first.design.members, self.device, dtype
