@@ -16,10 +16,13 @@ _HOMES = {
     "Dataset": "data.dataset",
     "InputError": "errors",
     "RIEClassifier": "estimators.rie",
+    "RIERegressor": "estimators.rie",
     "cross_validate": "evaluation.cross_validation",
+    "keeping": "training.checkpoints",
     "load": "estimators.model_file",
     "make_model": "estimators.catalogue",
     "read": "io.reading",
+    "using": "training.workers",
 }
 _PACKAGES = ("datasets", "report")
 __all__ = [*_HOMES, *_PACKAGES]

@@ -28,6 +28,9 @@ from bagwise.training.devices import PRECISIONS
 from bagwise.training.folds import Fold, Trained
 from bagwise.training.recipe import OPTIMIZERS, SCHEDULES, Recipe
 
+#: Above this mean size, bags count as large, and steps use a selection of their rows.
+LARGE_BAG = 512
+
 _SCHEMA_ROWS = 2**14  # the instances that a schema learns from, when bags are on disk
 _SCHEMA_BAGS = 256
 
@@ -53,15 +56,12 @@ class NetworkEstimator(BagEstimator):
         "device": instance_of(str, "a name such as 'auto', 'cpu' or 'cuda'"),
     }
 
+    schema_: Schema
     network_: FittedNetwork
     #: The settings that training used, with every "auto" resolved.
     recipe_: Recipe
     #: The training loss: a row for each stretch of steps.
     history_: pd.DataFrame
-
-    @property
-    def schema_(self) -> Schema:
-        return self.network_.schema
 
     def _schema(self, bags: BagSource, seed: int) -> Schema:
         if not isinstance(bags, Bags):
@@ -79,7 +79,7 @@ class NetworkEstimator(BagEstimator):
 
     def _adopt(self, fold: Fold, trained: Trained) -> None:
         self.network_ = FittedNetwork(fold.schema, fold.design, trained.state)
-        self.recipe_ = fold.recipe
+        self.schema_, self.recipe_ = fold.schema, fold.recipe
         self.history_ = pd.DataFrame({"step": trained.steps, "loss": trained.losses})
 
 

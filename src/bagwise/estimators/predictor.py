@@ -11,6 +11,7 @@ from bagwise.data.examples import Examples
 from bagwise.data.source import BagSource
 from bagwise.data.target import Target
 from bagwise.estimators.base import BagEstimator
+from bagwise.training.workers import by_blocks
 
 _CHUNK_VALUES = 2**24
 
@@ -41,7 +42,7 @@ class Predictor(BagEstimator):
     def predict_instances(self, X: Any) -> list[np.ndarray]:
         """For each bag, its instances' probabilities, [instances, classes], or their values."""
         bags = self._bags(X)
-        scores = self.target_.decode(self._instance_scores(bags))
+        scores = self.target_.decode(by_blocks(self._instance_scores, bags))
         return np.split(scores, np.cumsum(bags.sizes)[:-1])
 
     def explain(self, X: Any) -> pd.DataFrame:
@@ -64,7 +65,7 @@ class Classifier(ClassifierMixin, Predictor):
     def predict_proba(self, X: Any) -> np.ndarray:
         """[bags, classes], with columns in the order of `classes_`."""
         bags = self._bags(X)
-        return self.target_.decode(self._scores(bags))
+        return self.target_.decode(by_blocks(self._scores, bags))
 
     def predict(self, X: Any) -> np.ndarray:
         """Each bag's label, as given to `fit`; for several labels a bag, a 0/1 matrix."""
@@ -86,4 +87,4 @@ class Regressor(RegressorMixin, Predictor):
     def predict(self, X: Any) -> np.ndarray:
         """Each bag's value."""
         bags = self._bags(X)
-        return self.target_.decode(self._scores(bags))
+        return self.target_.decode(by_blocks(self._scores, bags))

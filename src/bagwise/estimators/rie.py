@@ -33,7 +33,6 @@ from bagwise.estimators.rules import (
 from bagwise.nn.regulariser import RELATIONS
 from bagwise.nn.rie import LossWeights, RIEDesign
 from bagwise.saved import saved
-from bagwise.training.devices import device_named
 from bagwise.training.folds import Fold
 from bagwise.training.passes import train_folds
 
@@ -106,7 +105,7 @@ class _RIE(NetworkEstimator, Predictor):
         self.random_state = random_state
 
     def _fit_many(self, examples: Examples, trains: Sequence[np.ndarray]) -> list[Self]:
-        seed, device = self._seed(), device_named(self.device)
+        seed, device = self._seed(), self.device
         models = [clone(self) for _ in trains]
         plans = [model._plan(examples, at, seed) for model, at in zip(models, trains, strict=True)]
         trials = [

@@ -6,14 +6,12 @@ import numpy as np
 
 from bagwise.data.schema import Schema
 from bagwise.data.target import Target
-from bagwise.estimators.networks import power_of_two
-
-_LARGE_BAG = 512
+from bagwise.estimators.networks import LARGE_BAG, power_of_two
 
 
 def rie_defaults(sizes: np.ndarray, schema: Schema, target: Target) -> dict[str, Any]:
     bags = power_of_two(len(sizes))
-    large = sizes.mean() > _LARGE_BAG
+    large = sizes.mean() > LARGE_BAG
     batch_size = 8 if large else int(np.clip(bags // 32, 16, 256))
     return {
         "hidden": 128,
@@ -25,5 +23,5 @@ def rie_defaults(sizes: np.ndarray, schema: Schema, target: Target) -> dict[str,
         "batch_size": batch_size,
         "learning_rate": 0.005,
         "weight_decay": 0.1,
-        "max_instances": 128 if large else 2 * _LARGE_BAG,
+        "max_instances": 128 if large else 2 * LARGE_BAG,
     }

@@ -30,6 +30,8 @@ class Batch:
     targets: Tensor
     #: What `Network.chance` drew for this step.
     chance: tuple[Tensor, ...] = ()
+    #: For a network that asks for thinning: the same rows, thinned in another way.
+    view: Rows | None = None
 
 
 class Network(nn.Module):
@@ -37,6 +39,8 @@ class Network(nn.Module):
 
     encoder: nn.Module
     pools: nn.ModuleList
+    #: The share of values that each of two views of a batch leaves out; 0 for no views.
+    thinning = 0.0
 
     def pool_inputs(self, embeddings: Tensor) -> list[Tensor]:
         """What each of `pools` reduces."""

@@ -10,7 +10,8 @@ from torch import Tensor
 from bagwise.data.bags import Bags
 from bagwise.data.nodes import Node, Numbers, offsets_of
 from bagwise.data.source import BagSource
-from bagwise.nn.encoder import tensor_of
+from bagwise.data.thinning import thinned
+from bagwise.nn.encoder import Rows, tensor_of
 from bagwise.nn.network import Batch, Network
 from bagwise.nn.segments import Segments
 from bagwise.training.folds import Fold
@@ -117,25 +118,36 @@ class Batches:
         node = bags.root.child if count else self.sample()
         if chosen is not None or total > count:
             chosen = _extended(np.arange(count)[None] if chosen is None else chosen, total - count)
-        if chosen is None:
-            x = inputs.rows(node)
-        elif inputs.scaler is not None and isinstance(node, Numbers):
-            x = inputs.scored(node.values[chosen])
-        else:
-            x = inputs.rows(node.take(chosen[0]))
+        views = [node]
+        masks: tuple[Tensor, ...] = ()
+        chance: tuple[Tensor, ...] = ()
+        if random is not None:
+            network, rng = random
+            masks = self._masks(total, rng) if self.dropout else ()
+            chance = tuple(tensor_of(array, device) for array in network.chance(sizes, rng))
+            if network.thinning:
+                blank = 0.0 if inputs.scaler is None else np.nan  # either way, the mean
+                views = [thinned(node, network.thinning, rng, blank) for _ in range(2)]
+        x, *view = (self._rows(node, chosen) for node in views)
         own = (weights > 0).astype(np.float32)
         spread = None if shares is None else tensor_of(shares[self._fold_of, :, None], device)
         return Batch(
             x,
             Segments.of(sizes, inputs.members, device, shares=spread, mark_empty=self._any_empty),
-            self._masks(total, random[1]) if random and self.dropout else (),
+            masks,
             tensor_of(own, device),
             tensor_of(weights / np.maximum(own.sum(axis=1, keepdims=True), 1), device),
             tensor_of(self._targets[:, index][self._fold_of], device),
-            tuple(tensor_of(a, device) for a in random[0].chance(sizes, random[1]))
-            if random
-            else (),
+            chance,
+            *view,
         )
+
+    def _rows(self, node: Node, chosen: np.ndarray | None) -> Rows:
+        if chosen is None:
+            return self._inputs.rows(node)
+        if self._inputs.scaler is not None and isinstance(node, Numbers):
+            return self._inputs.scored(node.values[chosen])
+        return self._inputs.rows(node.take(chosen[0]))
 
     def _masks(self, rows: int, rng: np.random.Generator) -> tuple[Tensor, ...]:
         """One random byte a unit, which is several times quicker than PyTorch's dropout."""

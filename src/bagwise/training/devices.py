@@ -11,10 +11,13 @@ from bagwise.errors import InputError
 PRECISIONS = ("auto", "float32", "bfloat16")
 
 
+def means_cuda(name: str) -> bool:
+    return name.startswith("cuda") or (name == "auto" and torch.cuda.is_available())
+
+
 def device_named(name: str) -> torch.device:
-    """ "auto" is a CUDA device if there is one."""
     if name == "auto":
-        name = "cuda" if torch.cuda.is_available() else "cpu"
+        name = "cuda" if means_cuda(name) else "cpu"
     kind, _, index = name.partition(":")
     if kind not in ("cpu", "cuda") or not (index or "0").isdecimal():
         raise InputError(f"device must be 'auto', 'cpu', 'cuda' or 'cuda:N'; got {name!r}.")
@@ -43,17 +46,16 @@ def keep_heap() -> None:
 
 
 @contextmanager
-def private_randomness(device: torch.device) -> Iterator[None]:
-    """Inside the block, `reseed` may be called and the caller's generators will not notice."""
-    with torch.random.fork_rng(devices=[device] if device.type == "cuda" else []):
+def seeded(device: torch.device, seed: int | None) -> Iterator[None]:
+    """Seed PyTorch's global generators for the block alone. `None` leaves them as they are."""
+    on_gpu = device.type == "cuda"
+    with torch.random.fork_rng(devices=[device] if on_gpu else [], enabled=seed is not None):
+        if seed is not None:
+            torch.default_generator.manual_seed(seed)
+            if on_gpu:
+                with torch.cuda.device(device):
+                    torch.cuda.manual_seed(seed)
         yield
-
-
-def reseed(device: torch.device, seed: int) -> None:
-    torch.default_generator.manual_seed(seed)
-    if device.type == "cuda":
-        with torch.cuda.device(device):
-            torch.cuda.manual_seed(seed)
 
 
 @contextmanager

@@ -1,6 +1,6 @@
 """The one training loop."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import islice
@@ -14,7 +14,7 @@ from bagwise.errors import InputError
 from bagwise.nn.network import Batch, Network
 from bagwise.training.batches import STRETCH, Batches
 from bagwise.training.checkpoints import Checkpoint
-from bagwise.training.devices import reseed
+from bagwise.training.devices import seeded
 from bagwise.training.graphs import Replayed, Step
 from bagwise.training.recipe import Adam, Recipe
 
@@ -28,7 +28,8 @@ class Run:
     network: Network
     batches: Batches
     recipe: Recipe
-    seed: int
+    #: For a network that draws from PyTorch's global generators, as a user's encoder may.
+    seed: int | None
     #: The numbers of steps after which `kept` gains a copy of the network's state.
     snapshots: Sequence[int] = ()
     kept: list[dict[str, Tensor]] = field(default_factory=list)
@@ -48,23 +49,25 @@ class Run:
         with progress.task("Training", self.recipe.steps - start) as advance:
             for first in range(start, self.recipe.steps, STRETCH):
                 steps = range(first, min(first + STRETCH, self.recipe.steps))
-                reseed(self._device, self.seed + first)  # for the dropout of a user's encoder
-                losses = []
-                # Cutting small batches one after another keeps that code in the cache.
-                cut = islice(batches, len(steps))
-                for step, batch in zip(
-                    steps, list(cut) if self.batches.small else cut, strict=True
-                ):
-                    self._snapshot(step)
-                    self.network.refresh(step, partial(self.batches.survey, step))
-                    self._adam.rate.fill_(self.recipe.rate(step))
-                    losses.append(take_step(batch))
-                self._close_stretch(torch.stack(losses).mean(dim=0).cpu().numpy())
+                with seeded(self._device, None if self.seed is None else self.seed + first):
+                    self._stretch(steps, islice(batches, len(steps)), take_step)
                 if checkpoint.due(finished=steps.stop == self.recipe.steps):
                     checkpoint.write(self._state())
                 advance(len(steps))
         self._snapshot(self.recipe.steps)
         self.network.eval()
+
+    def _stretch(self, steps: range, batches: Iterable[Batch], take_step: Step) -> None:
+        losses = []
+        # Cutting small batches one after another keeps that code in the processor's cache.
+        for step, batch in zip(
+            steps, list(batches) if self.batches.small else batches, strict=True
+        ):
+            self._snapshot(step)
+            self.network.refresh(step, partial(self.batches.survey, step))
+            self._adam.rate.fill_(self.recipe.rate(step))
+            losses.append(take_step(batch))
+        self._close_stretch(torch.stack(losses).mean(dim=0).cpu().numpy())
 
     def _step(self, batch: Batch) -> Tensor:
         loss = self.network.loss(batch)

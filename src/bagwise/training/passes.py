@@ -30,7 +30,7 @@ def train_folds(
     bags: BagSource,
     folds: Sequence[Fold],
     seed: int,
-    device: torch.device,
+    device: str,
     encoder: nn.Module | None = None,
 ) -> list[Trained]:
     """Train every fold. Which share a pass depends on neither free memory nor any workers."""
@@ -76,7 +76,7 @@ def _drawing_together(bags: BagSource, folds: Sequence[Fold], *, alone: bool) ->
     ]
 
 
-def _stackable(bags: BagSource, folds: Sequence[Fold], device: torch.device) -> list[list[int]]:
+def _stackable(bags: BagSource, folds: Sequence[Fold], device: str) -> list[list[int]]:
     alike: dict[Hashable, list[int]] = defaultdict(list)
     for at, fold in enumerate(folds):
         scaler, cap = fold.schema.scaler, fold.recipe.max_instances
@@ -85,9 +85,9 @@ def _stackable(bags: BagSource, folds: Sequence[Fold], device: torch.device) -> 
             alike[at].append(at)
         else:
             alike[fold.design, fold.recipe, scaler.layout].append(at)
-    passes = []
+    passes, most = [], _MOST_MEMBERS["cuda" if devices.means_cuda(device) else "cpu"]
     for ats in alike.values():
-        per_pass = max(1, _MOST_MEMBERS[device.type] // folds[ats[0]].design.members)
+        per_pass = max(1, most // folds[ats[0]].design.members)
         passes += [part.tolist() for part in np.array_split(ats, -(-len(ats) // per_pass))]
     return passes
 
@@ -101,21 +101,17 @@ class Pass:
     membership: np.ndarray
     places: Sequence[int]
     seed: int
-    device: torch.device
+    device: str
     encoder: nn.Module | None
 
     def __call__(self) -> list[Trained]:
         checkpoint = Checkpoint(self)
         devices.keep_heap()
-        with (
-            devices.explaining_memory(),
-            devices.private_randomness(self.device),
-            torch.enable_grad(),
-        ):
-            run = self._start()
-            replay = self.device.type == "cuda" and run.batches.padded
-            run.finish(checkpoint, replay=replay)
-            probed = self._probe(run)
+        device = devices.device_named(self.device)  # on a worker, its own
+        with devices.explaining_memory(), torch.enable_grad():
+            run = self._start(device)
+            run.finish(checkpoint, replay=device.type == "cuda" and run.batches.padded)
+            probed = self._probe(run, device)
         count, steps = len(self.folds), self.folds[0].recipe.steps
         losses = np.stack(run.losses).reshape(len(run.losses), count, -1).mean(axis=2)
         ends = np.minimum(np.arange(1, len(losses) + 1) * STRETCH, steps)
@@ -134,7 +130,7 @@ class Pass:
             for at in range(count)
         ]
 
-    def _inputs(self) -> Inputs:
+    def _inputs(self, device: torch.device) -> Inputs:
         first = self.folds[0]
         # Other inputs change shape at every step, and bfloat16 pays only when shapes recur.
         regular = has_own_scores(first.schema) and self.encoder is None
@@ -142,26 +138,25 @@ class Pass:
         rows = self.bags.sizes.mean() * first.recipe.batch_size
         if precision == "auto" and rows * self.bags.width < _WORTH_BFLOAT16:
             precision = "float32"
-        dtype = devices.dtype_for(precision, self.device, training=True)
-        return Inputs(
-            [fold.schema for fold in self.folds], first.design.members, self.device, dtype
-        )
+        dtype = devices.dtype_for(precision, device, training=True)
+        return Inputs([fold.schema for fold in self.folds], first.design.members, device, dtype)
 
-    def _start(self) -> Run:
-        first, inputs = self.folds[0], self._inputs()
+    def _start(self, device: torch.device) -> Run:
+        first, inputs = self.folds[0], self._inputs(device)
         batches = Batches(self.bags, self.folds, self.membership, self.places, inputs, self.seed)
         if self.encoder is not None:
             batches.dropout, batches.padded = 0.0, False
         generator = torch.Generator().manual_seed(self.seed)
         stack = Stack(len(self.folds), first.design.members, first.recipe.init, generator)
-        network = first.design.build(batches.sample(), stack, self.encoder).to(self.device)
-        return Run(network, batches, first.recipe, self.seed, first.snapshots)
+        network = first.design.build(batches.sample(), stack, self.encoder).to(device)
+        seed = None if self.encoder is None else self.seed
+        return Run(network, batches, first.recipe, seed, first.snapshots)
 
-    def _probe(self, run: Run) -> list[np.ndarray | None]:
+    def _probe(self, run: Run, device: torch.device) -> list[np.ndarray | None]:
         """One more reading of the bags serves all folds."""
         if not any(map(_probes, self.folds)):
             return [None] * len(self.folds)
-        inputs = self._inputs()
+        inputs = self._inputs(device)
         chunks = prepared_chunks(
             self.bags, inputs, chunk_rows(inputs, self.folds[0].design.hidden[0])
         )

@@ -1,18 +1,110 @@
-"""Where independent jobs run."""
+"""Where independent jobs run: here, in processes on this machine, or on a Dask cluster."""
 
-from collections.abc import Callable, Sequence
-from typing import TypeVar
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
+from functools import partial
+from typing import Any, TypeVar
 
+import numpy as np
+
+from bagwise.data.bags import Bags
+from bagwise.data.source import BagSource
+from bagwise.errors import InputError, require
 from bagwise.progress import Advance
+from bagwise.training import checkpoints
 
 Result = TypeVar("Result")
+Job = Callable[[], Result]
+
+_BLOCK_VALUES = 2**26  # of one job of prediction
+_CONNECT_SECONDS = 10
+
+#: A number of processes, or a Dask client.
+_workers: ContextVar[Any] = ContextVar("workers", default=None)
 
 
-def run_all(jobs: Sequence[Callable[[], Result]], advance: Advance | None = None) -> list[Result]:
+@contextmanager
+def using(n_jobs: int | None = None, client: Any = None) -> Iterator[None]:
+    """Inside the block, folds, grids, benchmarks and large predictions run on workers.
+
+    `n_jobs` is a number of processes, or −1 for one a core. `client` is a Dask client or a
+    scheduler's address; its workers must see files of bags at the same paths.
+    """
+    if n_jobs is not None and (not isinstance(n_jobs, int | np.integer) or n_jobs == 0):
+        raise InputError(f"n_jobs must be a number of processes, or -1; got {n_jobs!r}.")
+    with ExitStack() as stack:
+        if isinstance(client, str):
+            client = stack.enter_context(_connected(client))
+        chosen = client if client is not None else None if n_jobs == 1 else n_jobs
+        if chosen is not None or n_jobs == 1:
+            stack.callback(_workers.reset, _workers.set(chosen))
+        yield
+
+
+def run_all(jobs: Sequence[Job[Result]], advance: Advance | None = None) -> list[Result]:
     """The results of picklable jobs, in order. `advance` is told of each one that ends."""
-    results = []
-    for job in jobs:
-        results.append(job())
+    results = {}
+    for at, result in _as_completed(jobs, _workers.get()):
+        results[at] = result
         if advance:
             advance(1)
-    return results
+    return [results[at] for at in range(len(jobs))]
+
+
+def by_blocks(function: Callable[[BagSource], np.ndarray], bags: BagSource) -> np.ndarray:
+    """`function(bags)`, whose rows follow the bags, with blocks of them shared among any workers."""
+    if _workers.get() is None:
+        return function(bags)
+    blocks = np.cumsum(bags.sizes) * bags.width // _BLOCK_VALUES
+    parts = np.split(np.arange(len(bags)), np.flatnonzero(np.diff(blocks)) + 1)
+    if len(parts) == 1 and isinstance(bags, Bags):
+        return function(bags)
+    return np.concatenate(run_all([partial(function, bags.take(part)) for part in parts]))
+
+
+def _as_completed(jobs: Sequence[Job[Result]], workers: Any) -> Iterator[tuple[int, Result]]:
+    processes = isinstance(workers, int | np.integer)
+    if workers is None or (processes and len(jobs) == 1):
+        yield from enumerate(job() for job in jobs)
+        return
+    tasks = [_Task(at, job, checkpoints.settings.get()) for at, job in enumerate(jobs)]
+    if processes:
+        from joblib import Parallel, delayed
+
+        parallel = Parallel(int(workers), return_as="generator_unordered", mmap_mode="c")
+        yield from parallel(delayed(task)() for task in tasks)
+        return
+    distributed = require("distributed", "cluster")
+    # Dask runs a job again if its worker dies. Jobs draw from their own seeds, so that is safe.
+    futures = [workers.submit(_Task.__call__, task, pure=False) for task in tasks]
+    try:
+        for future in distributed.as_completed(futures):
+            yield future.result()
+    except distributed.KilledWorker as error:
+        raise MemoryError(
+            "One job killed every worker that tried it. Give the workers more memory."
+        ) from error
+    finally:
+        workers.cancel(futures)
+
+
+class _Task:
+    """A job, with the settings that it must take along to a worker."""
+
+    def __init__(self, position: int, job: Job[Any], kept: Any) -> None:
+        self._position, self._job, self._kept = position, job, kept
+
+    def __call__(self) -> tuple[int, Any]:
+        with using(n_jobs=1), checkpoints.keeping(*(self._kept or (None,))):
+            return self._position, self._job()
+
+
+def _connected(address: str) -> Any:
+    distributed = require("distributed", "cluster")
+    try:
+        return distributed.Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise InputError(
+            f"No Dask scheduler answers at {address!r}. Give its address as tcp://HOST:PORT."
+        ) from error

@@ -1,0 +1,36 @@
+"""Random views of instances, for learning without labels."""
+
+import numpy as np
+from scipy import sparse
+
+from bagwise.data.nodes import Bag, Node, Numbers, Record, offsets_of
+
+
+def thinned(node: Node, share: float, rng: np.random.Generator, blank: float = 0.0) -> Node:
+    """`node` without about `share` of its values and of the items of its lists.
+
+    A dense value that is left out becomes `blank`. A list keeps at least one item.
+    """
+    if isinstance(node, Record):
+        numbers = thinned(node.numbers, share, rng)
+        assert isinstance(numbers, Numbers)
+        return Record(numbers, {k: thinned(field, share, rng) for k, field in node.fields.items()})
+    if isinstance(node, Bag):
+        kept = rng.random(len(node.child)) >= share
+        filled = np.flatnonzero(node.sizes)
+        kept[node.offsets[filled] + rng.integers(node.sizes[filled])] = True
+        child = thinned(node.child.take(np.flatnonzero(kept)), share, rng)
+        return Bag(offsets_of(kept)[node.offsets], child)
+    assert isinstance(node, Numbers)
+    values = node.values.copy()
+    stored = values.data if sparse.issparse(values) else values
+    stored[rng.random(stored.shape, np.float32) < share] = blank
+    return Numbers(values)
+
+
+def halves(sizes: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Split each bag at random in two: [2, rows], of 0 and 1. A lone instance is in both."""
+    owners = np.arange(len(sizes)).repeat(sizes)
+    first = np.empty(len(owners), dtype=bool)
+    first[np.argsort(owners + rng.random(len(owners)))] = np.arange(len(owners)) % 2 == 0
+    return (np.stack([first, ~first]) | (sizes == 1)[owners]).astype(np.float32)

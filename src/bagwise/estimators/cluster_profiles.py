@@ -1,0 +1,61 @@
+"""What a person needs to know of each cluster."""
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from bagwise.data.bags import Bags
+from bagwise.data.means import partial_means
+from bagwise.data.nodes import Matrix, dense
+from bagwise.data.partitions import means_by
+from bagwise.data.schema import Schema
+from bagwise.data.source import BagSource
+
+_SHOWN = 5
+_LEAST_DIFFERENCE = 0.2
+
+
+def profiles(
+    bags: BagSource, schema: Schema, embeddings: np.ndarray, labels: np.ndarray
+) -> pd.DataFrame:
+    """See `BagClusterer.describe`."""
+    clusters, codes, sizes = np.unique(labels, return_inverse=True, return_counts=True)
+    centres = means_by(codes, embeddings)
+    differences, names = _differences(bags, schema, codes, sizes)
+    typical, features = [], []
+    for code, difference in enumerate(differences):
+        inside = np.flatnonzero(codes == code)
+        gaps = np.square(embeddings[inside] - centres[code].astype(np.float32)).sum(axis=1)
+        typical.append(bags.ids[inside[np.argsort(gaps, kind="stable")[:_SHOWN]]].tolist())
+        largest = np.argsort(-np.abs(difference), kind="stable")[:_SHOWN]
+        largest = largest[np.abs(difference[largest]) >= _LEAST_DIFFERENCE]
+        features.append([(names[at], float(difference[at])) for at in largest])
+    return pd.DataFrame(
+        {"cluster": clusters, "size": sizes, "typical": typical, "features": features}
+    )
+
+
+def _differences(
+    bags: BagSource, schema: Schema, codes: np.ndarray, sizes: np.ndarray
+) -> tuple[np.ndarray, list[str]]:
+    """Each cluster's mean less that of all other bags, in standard deviations of bags' means."""
+    names: list[str] = []
+
+    def features(part: Bags) -> Matrix:
+        matrix, names[:] = schema.named_features(part)
+        return matrix
+
+    starts, parts = zip(*partial_means(bags, features), strict=True)
+    means = sparse.vstack(parts) if sparse.issparse(parts[0]) else np.vstack(parts)
+    owners = np.concatenate([s + np.arange(p.shape[0]) for s, p in zip(starts, parts, strict=True)])
+    means = _summing(owners) @ means
+    totals = dense(_summing(codes) @ means)
+    overall = totals.sum(axis=0) / len(codes)
+    spread = np.sqrt(np.maximum((means * means).sum(axis=0) / len(codes) - overall**2, 1e-12))
+    others = len(codes) - sizes[:, None]
+    gaps = totals / sizes[:, None] - (totals.sum(axis=0) - totals) / np.maximum(others, 1)
+    return gaps / spread * (others > 0), names
+
+
+def _summing(owners: np.ndarray) -> Matrix:
+    return sparse.csr_array((np.ones(len(owners)), (owners, np.arange(len(owners)))))
