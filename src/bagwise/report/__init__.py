@@ -1,1 +1,10 @@
-"""Plots and the HTML report."""
+"""Reports: `pages` makes self-contained HTML, and `plots` draws on Matplotlib axes."""
+
+from importlib import import_module
+from types import ModuleType
+
+
+def __getattr__(name: str) -> ModuleType:
+    if name in ("pages", "plots"):
+        return import_module(f"{__name__}.{name}")
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -1,0 +1,154 @@
+"""The items of lists at every depth of nested bags: their paths, and bags cut down to some."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from bagwise.data.bags import Bags
+from bagwise.data.json_node import LIST, Json
+from bagwise.data.nodes import Bag, Node, Record, offsets_of, ranges
+
+#: The path of a bag that is one record: it stands for the fields outside all lists.
+RECORD = "(record)"
+
+_Place = tuple[str, ...]  # the way from the root to a node
+
+
+def has_lists(node: Node) -> bool:
+    """Whether any row of `node` holds a list."""
+    if isinstance(node, Json):
+        return len(node) > 0 and (bool((node.types == LIST).any()) or has_lists(node.members[1]))
+    if isinstance(node, Record):
+        return any(map(has_lists, node.fields.values()))
+    return isinstance(node, Bag)
+
+
+class Items:
+    """A tree of items for each bag. Item `i` is bag `i` itself, and parents precede children."""
+
+    def __init__(self, bags: Bags) -> None:
+        self.bags = bags
+        self._places: dict[_Place, tuple[int, np.ndarray]] = {}
+        self._nodes = {0: bags.root.child}  # by their first item
+        own = np.arange(len(bags))
+        nothing = np.full(len(bags), "", dtype=object)
+        self._found = [(np.full(len(bags), -1), nothing, own, own)]
+        self._walk(bags.root, (), own, nothing)
+        parent, path, holder, row = map(np.concatenate, zip(*self._found, strict=True))
+        #: For each item: the item that holds it, its path, its bag and its depth.
+        self.parent, self._holder, self._row = parent, holder, row
+        self.path = np.array([text.removeprefix(".") or RECORD for text in path], dtype=object)
+        self.bag, self.depth = np.arange(len(parent)), np.zeros(len(parent), np.int64)
+        #: For each item, the number of items in it, itself included.
+        self.weight = np.ones(len(parent), np.int64)
+        while len(inner := np.flatnonzero(self.bag >= len(bags))):
+            self.bag[inner] = parent[self.bag[inner]]
+            self.depth[inner] += 1
+            self.weight += np.bincount(self.bag[inner], minlength=len(parent))
+
+    def __len__(self) -> int:
+        return len(self.parent)
+
+    def _walk(self, node: Node, place: _Place, items: np.ndarray, paths: np.ndarray) -> None:
+        """`items` and `paths` give, for each row of `node`, the item that it is in and its path."""
+        if isinstance(node, Json):
+            if "members" in node.fields:
+                self._walk(node.fields["members"], (*place, "members"), items, paths)
+        elif isinstance(node, Record):
+            for name, field in node.fields.items():
+                if isinstance(field, Bag | Record):
+                    self._walk(field, (*place, name), items, paths + f".{name}")
+        elif isinstance(node, Bag):
+            owners = node.owners
+            items, paths = items[owners], paths[owners]
+            listed = np.full(len(owners), bool(place) or not self.bags.single)
+            if place and isinstance(node.child, Json):
+                listed = node.child.keys.codes < 0
+                keys = node.child.keys.strings().to_numpy(zero_copy_only=False)
+                paths[~listed] += "." + keys[~listed]
+            rows = np.flatnonzero(listed)
+            steps = (rows - node.offsets[owners[rows]]).astype(str).astype(object)
+            paths[rows] += "[" + steps + "]"
+            first = sum(len(found[0]) for found in self._found)
+            self._found.append((items[rows], paths[rows], owners[rows], rows))
+            self._places[place], self._nodes[first] = (first, listed), node.child
+            items[rows] = first + np.arange(len(rows))
+            self._walk(node.child, (*place, ""), items, paths)
+
+    def own(self, totals: np.ndarray) -> np.ndarray:
+        """Each item's row of `totals`, less those of the items directly inside it."""
+        own, count = totals.copy(), len(self.bags)
+        np.subtract.at(own, self.parent[count:], totals[count:])
+        return own
+
+    def named(self) -> np.ndarray:
+        """The items that have a path, by bag. A bag that is a list has none of its own."""
+        named = np.arange(0 if self.bags.single else len(self.bags), len(self))
+        return named[np.argsort(self.bag[named], kind="stable")]
+
+    def node(self, item: int) -> Node:
+        """A named item, as a node of one row."""
+        first = max(first for first in self._nodes if first <= item)
+        return self._nodes[first].take(self._row[item : item + 1])
+
+    def only(self, parents: np.ndarray, sizes: np.ndarray, children: np.ndarray) -> Bags:
+        """A bag for each of `parents`, in which it has only the next `sizes` of `children`.
+
+        Those keep all that they hold. Every list around the parent has only the item that leads
+        to it. The cost is that of the result, however large the bags are.
+        """
+        cuts = np.arange(len(parents))
+        kept = [(cuts.repeat(sizes), children)]
+        above = parents
+        while (inner := self.depth[above] > 0).any():
+            cuts, above = cuts[inner], above[inner]
+            kept.append((cuts, above))
+            above = self.parent[above]
+        cut, item = map(np.concatenate, zip(*kept, strict=True))
+        chosen = _Rows(item, cut, np.arange(len(item)) < len(children))
+        bag = self.bag[parents]
+        top = _Rows(bag, np.arange(len(bag)), np.zeros(len(bag), bool))
+        root = self._list(self.bags.root, (), top, chosen)
+        return Bags.of(root, self.bags.ids[bag], single=self.bags.single)
+
+    def _cut(self, node: Node, place: _Place, rows: _Rows, chosen: _Rows) -> Node:
+        if isinstance(node, Bag):
+            return self._list(node, place, rows, chosen)
+        if not isinstance(node, Record):
+            return node.take(rows.at)
+        fields = {k: self._cut(v, (*place, k), rows, chosen) for k, v in node.fields.items()}
+        return type(node)(node.numbers.take(rows.at), fields)
+
+    def _list(self, node: Bag, place: _Place, rows: _Rows, chosen: _Rows) -> Bag:
+        first, listed = self._places[place]
+        # A row's members are all items of a list, or all fields of an object, which always stay.
+        starts, sizes = node.offsets[rows.at], node.offsets[rows.at + 1] - node.offsets[rows.at]
+        filled = np.flatnonzero(sizes)
+        sizes[filled[listed[starts[filled]] & ~rows.whole[filled]]] = 0
+        stays = np.arange(len(sizes)).repeat(sizes)
+
+        here = (chosen.at >= first) & (chosen.at < first + listed.sum())
+        items = chosen.at[here]
+        holders = pd.Index(rows.cut * len(node) + rows.at)
+        held = holders.get_indexer(pd.Index(chosen.cut[here] * len(node) + self._holder[items]))
+        owner = np.concatenate([stays, held])
+        order = np.argsort(owner, kind="stable")
+        inner = _Rows(
+            np.concatenate([ranges(starts, sizes), self._row[items]])[order],
+            rows.cut[owner[order]],
+            np.concatenate([rows.whole[stays], chosen.whole[here]])[order],
+        )
+        offsets = offsets_of(np.bincount(owner, minlength=len(sizes)))
+        return Bag(offsets, self._cut(node.child, (*place, ""), inner, chosen))
+
+
+@dataclass(frozen=True, eq=False)
+class _Rows:
+    """Rows of a node, or items: each with the new bag that it goes to, and if it keeps all."""
+
+    at: np.ndarray
+    cut: np.ndarray
+    whole: np.ndarray

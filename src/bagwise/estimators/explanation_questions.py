@@ -1,0 +1,179 @@
+"""Asking a model about parts of bags, in calls of bounded size, and sharing out its answers."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from bagwise.data.bags import Bags
+from bagwise.data.nodes import Bag, offsets_of, ranges
+from bagwise.data.source import BagSource
+from bagwise.data.target import Target
+from bagwise.estimators.explanation_items import Items
+from bagwise.estimators.explanation_shares import HOLDS, TIERS, Games
+
+if TYPE_CHECKING:
+    from bagwise.estimators.predictor import Predictor
+
+_CALL_VALUES = 2**22
+_CALL_ITEMS = 2**15
+_WIDEST = 2**12  # wider bags are sparse, or few
+_DELEGATES = 2**11  # the players that stand for a larger team in its combinations of tiers
+_LEADING_CLASSES = 4
+_LIKELY = 0.1
+
+#: Takes the team of each part, the part's size, and all parts' players. Gives [parts, outputs].
+Ask = Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]
+
+
+def undecided(target: Target) -> float:
+    """The score of a model that has seen nothing."""
+    return {"regression": 0.0, "multiclass": 1 / target.outputs}.get(target.task, 0.5)
+
+
+def runs(costs: np.ndarray, most: int) -> Iterator[slice]:
+    """Consecutive runs that each cost at most `most`, and one more entry."""
+    cuts = np.flatnonzero(np.diff((np.cumsum(costs) - costs) // most, prepend=-1))
+    return (slice(*run) for run in pairwise([*cuts.tolist(), len(costs)]))
+
+
+def rows_a_call(bags: BagSource) -> int:
+    return _CALL_VALUES // int(np.clip(bags.width, 64, _WIDEST))
+
+
+def instance_shares(model: Predictor, bags: BagSource) -> np.ndarray:
+    """[instances, outputs], for bags that are not empty."""
+    most, offsets = rows_a_call(bags), offsets_of(bags.sizes)
+
+    def hold(rows: np.ndarray) -> Ask:
+        each = np.split(rows, np.searchsorted(rows, offsets[1:-1]))
+        within = [own - start for own, start in zip(each, offsets[:-1], strict=True)]
+        held = bags.subsets(np.arange(len(bags)), within)
+
+        def ask(bag: np.ndarray, sizes: np.ndarray, places: np.ndarray) -> np.ndarray:
+            root = Bag(offsets_of(sizes), held.root.child.take(places))
+            return _answers(model, Bags.of(root, held.ids[bag], single=held.single))
+
+        return ask
+
+    whole = _answers(model, bags)
+    alone = np.concatenate([_answers(model, part.bags.singletons()) for part in bags.chunks(most)])
+    likely = whole + undecided(model.target_)
+    return _Teams(bags.sizes, whole, alone, np.ones(len(alone), int), likely).shares(hold, most)
+
+
+def item_shares(model: Predictor, items: Items) -> np.ndarray:
+    """[items, outputs]. An item's share includes those of the items that it holds.
+
+    Inner items are judged with their parent alone in the bag. Their shares then shrink as the
+    parent's own does, from what it gives alone to its share among the others.
+    """
+    count = len(items.bags)
+    shares, alone = np.zeros((2, len(items), model.target_.outputs))
+    shares[:count] = alone[:count] = _answers(model, items.bags)
+    gain = alone.copy()
+    for depth in range(1, int(items.depth.max()) + 1):
+        players = np.flatnonzero(items.depth == depth)
+        players = players[np.argsort(items.parent[players], kind="stable")]
+        parents, sizes = np.unique(items.parent[players], return_counts=True)
+        owners = parents.repeat(sizes)
+        for run in runs(items.weight[players] + depth, _CALL_ITEMS):
+            each = np.ones(run.stop - run.start, np.int64)
+            alone[players[run]] = _answers(model, items.only(owners[run], each, players[run]))
+        bare = np.zeros_like(alone[parents])
+        if depth > 1 or items.bags.single:
+            for run in runs(np.full(len(parents), depth), _CALL_ITEMS):
+                none = np.zeros(run.stop - run.start, np.int64)
+                bare[run] = _answers(model, items.only(parents[run], none, none[:0]))
+        gain[players] = alone[players] - bare.repeat(sizes, axis=0)
+        likely = shares[items.bag[parents]] + undecided(model.target_)
+        teams = _Teams(
+            sizes, alone[parents] - bare, gain[players], items.weight[players] + depth, likely
+        )
+        found = teams.shares(_holding(model, items, parents, players, bare), _CALL_ITEMS)
+        if depth > 1:
+            found *= np.clip(shares[owners] * gain[owners] / (gain[owners] ** 2 + 1e-6), 0, 1)
+        shares[players] = found
+    return shares
+
+
+def _holding(
+    model: Predictor, items: Items, parents: np.ndarray, players: np.ndarray, bare: np.ndarray
+) -> Callable[[np.ndarray], Ask]:
+    def hold(rows: np.ndarray) -> Ask:
+        return lambda team, sizes, places: (
+            _answers(model, items.only(parents[team], sizes, players[rows[places]])) - bare[team]
+        )
+
+    return hold
+
+
+def _answers(model: Predictor, bags: BagSource) -> np.ndarray:
+    """The model's scores less the baseline, [bags, outputs]."""
+    target, scores = model.target_, model._scores(bags).astype(np.float64)
+    return (target.decode(scores) if target.task == "multiclass" else scores) - undecided(target)
+
+
+@dataclass(frozen=True, eq=False)
+class _Teams:
+    """Sets of players, end to end. Answers are measured from that for no player at all."""
+
+    sizes: np.ndarray
+    #: The answers for each team, and for each player alone.
+    whole: np.ndarray
+    alone: np.ndarray
+    #: What each player adds to the size of a call.
+    weights: np.ndarray
+    #: For each team, how likely each output is.
+    likely: np.ndarray
+
+    def shares(self, hold: Callable[[np.ndarray], Ask], most: int) -> np.ndarray:
+        """[players, outputs]. `hold` is told the players that parts will be made of.
+
+        Each likely output sorts a team into its own tiers. The others use the likeliest one's.
+        """
+        rank = (-self.likely).argsort(axis=1, kind="stable").argsort(axis=1)
+        own = (rank < _LEADING_CLASSES) | (self.likely >= _LIKELY)
+        team, output = np.nonzero((rank == 0) | (own & (self.sizes > TIERS)[:, None]))
+        starts, sizes = offsets_of(self.sizes)[:-1], self.sizes[team]
+        rows = ranges(starts[team], sizes)
+        games = Games.of(sizes, self.alone[rows, output.repeat(sizes)])
+        rows, outputs = rows[games.given], output[games.game]
+
+        answers = self._combinations(games, team, rows, hold, most)
+        by_tier = games.tier_shares(answers)
+        shares = np.empty_like(self.alone)
+        lead = (rank[team, output] == 0)[games.game]
+        shares[rows[lead]] = by_tier[games.game[lead], games.tier[lead]]
+        refinement = games.refinement(answers[np.arange(len(team)), :, output])
+        shares[rows, outputs] = by_tier[games.game, games.tier, outputs] + refinement
+        # Where delegates stood for a team, they may answer a little differently from all of it.
+        rest = (self.whole - np.add.reduceat(shares, starts)) / self.sizes[:, None]
+        return shares + rest.repeat(self.sizes, axis=0)
+
+    def _combinations(
+        self,
+        games: Games,
+        team: np.ndarray,
+        rows: np.ndarray,
+        hold: Callable[[np.ndarray], Ask],
+        most: int,
+    ) -> np.ndarray:
+        """The answer for each combination of each game's tiers: [games, combinations, outputs]."""
+        players, counts = games.delegates(_DELEGATES)
+        needed, places = np.unique(rows[players], return_inverse=True)
+        ask = hold(needed)
+        game, combination = np.nonzero(games.asked)
+        starts = offsets_of(counts.ravel())[:-1].reshape(counts.shape)[game]
+        taken = counts[game] * HOLDS[combination]
+        spent = offsets_of(self.weights[rows[players]])
+        answers = np.zeros((len(counts), len(HOLDS), self.whole.shape[1]))
+        for run in runs((spent[starts + taken] - spent[starts]).sum(axis=1), most):
+            parts = places[ranges(starts[run].ravel(), taken[run].ravel())]
+            found = ask(team[game[run]], taken[run].sum(axis=1), parts)
+            answers[game[run], combination[run]] = found
+        return answers

@@ -1,0 +1,48 @@
+"""A model's answers in words."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from bagwise.data.dataset import Dataset
+from bagwise.evaluation.decisions import Decision
+from bagwise.report.wording import number, percent, shortened
+
+_MOST_LABELS = 4
+
+
+@dataclass(frozen=True, eq=False)
+class Wording:
+    decision: Decision
+    #: Of the classes, or of the labels.
+    names: list[str]
+
+    @classmethod
+    def of(cls, decision: Decision, dataset: Dataset) -> Wording:
+        return cls(decision, [shortened(name, 40) for name in decision.names(dataset.label_names)])
+
+    def label(self, answer: np.ndarray) -> str:
+        """One bag's answer, or its truth."""
+        task = self.decision.target.task
+        if task == "regression":
+            return number(float(answer), 4)
+        if task != "multilabel":
+            return self.names[answer]
+        held = [self.names[at] for at in np.flatnonzero(answer)]
+        more = f" and {len(held) - _MOST_LABELS} more" if len(held) > _MOST_LABELS else ""
+        return ", ".join(held[:_MOST_LABELS]) + more or "no label"
+
+    def said(self, answer: np.ndarray, output: np.ndarray) -> str:
+        """The answer, with its probability if it is one class."""
+        if self.decision.target.task in ("binary", "multiclass"):
+            return f"{self.label(answer)} · {percent(output[answer])}"
+        return self.label(answer)
+
+    def subject(self, answer: np.ndarray, output: np.ndarray) -> int:
+        """The class whose evidence a page shows for this answer."""
+        task = self.decision.target.task
+        if task == "binary":
+            return self.decision.column
+        return int(answer) if task == "multiclass" else int(np.argmax(output))

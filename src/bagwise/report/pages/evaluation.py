@@ -1,0 +1,124 @@
+"""The page of a cross-validation, or of several on the same folds."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from bagwise.data.dataset import Dataset
+from bagwise.data.metrics import LOWER_IS_BETTER, TITLES
+from bagwise.errors import InputError
+from bagwise.report import plots
+from bagwise.report.pages.mistakes import MOST_MISTAKES, mistakes, tested_cards
+from bagwise.report.pages.rendering import render
+from bagwise.report.pages.verdict import HEADLINES, comparison_verdict, ranked, verdict
+from bagwise.report.pictures import drawn
+from bagwise.report.plots.scores import MOST_CURVES
+from bagwise.report.wording import counted
+
+if TYPE_CHECKING:
+    from bagwise.evaluation.cross_validation import CrossValidation
+
+
+def evaluation_page(
+    result: CrossValidation | Mapping[str, CrossValidation], dataset: Dataset, *, title: str = ""
+) -> str:
+    """The verdict, scores, curves, worst mistakes and leaks of `cross_validate` on `dataset`.
+
+    Results by model name are compared, and the best is shown in full. Mistakes list their top
+    instances if the result was made with `return_models=True`.
+    """
+    results = dict(result) if isinstance(result, Mapping) else {"": result}
+    if not results:
+        raise InputError("There is no result to report.")
+    results = {name: results[name] for name in ranked(results)}
+    name, best = next(iter(results.items()))
+    context = findings(best, dataset)
+    rows = mistakes(best)
+    context["cards"] = [card for card, _ in tested_cards(best, dataset, rows[:MOST_MISTAKES])]
+    if len(results) > 1:
+        context |= {"verdict": comparison_verdict(results), "comparison": _comparison(results)}
+    return render("evaluation", title=title, model=name, mistakes=len(rows), **context)
+
+
+def findings(result: CrossValidation, dataset: Dataset) -> dict[str, Any]:
+    """What the templates show of any one result."""
+    tested = result.predictions
+    known = tested["position"].max() < len(dataset.bags)
+    if not known or (dataset.bags.ids[tested["position"]].astype(str) != _ids(result)).any():
+        raise InputError("This result was not made from this dataset: their bags differ.")
+    measures = {name: _measure(result, name) for name in result.summary.index}
+    return {
+        "result": result,
+        "dataset": dataset,
+        "verdict": verdict(result),
+        "measures": list(measures.values()),
+        "headlines": [measures[name] for name in HEADLINES[result.task]],
+        "figures": _figures(result, dataset),
+        "tested": tested["position"].nunique(),
+        "comparison": None,
+    }
+
+
+def _ids(result: CrossValidation) -> np.ndarray:
+    return result.predictions["bag"].to_numpy().astype(str)
+
+
+def _measure(result: CrossValidation, name: str, span: Any = None) -> dict[str, Any]:
+    """A row of the summary, and where its figures lie along a track that covers `span`."""
+    row = result.summary.loc[name, ["mean", "low", "high", "baseline"]].astype(float)
+    left, right = _span(row.to_numpy(), name) if span is None else span
+    return {
+        "title": TITLES[name][0].upper() + TITLES[name][1:],
+        "lower_is_better": name in LOWER_IS_BETTER,
+        **row.to_dict(),
+        "track": ((row - left) / (right - left) * 100).round(1).dropna().to_dict(),
+    }
+
+
+def _span(values: np.ndarray, name: str) -> tuple[float, float]:
+    values = values[np.isfinite(values)]
+    if name in ("mae", "rmse", "log_loss"):
+        return 0.0, 1.1 * values.max(initial=0) or 1.0
+    return values.min(initial=0), 1.0
+
+
+def _comparison(results: Mapping[str, CrossValidation]) -> dict[str, Any]:
+    task = next(iter(results.values())).task
+    tables = []
+    for measure in HEADLINES[task][:2]:
+        span = _span(np.ravel([one.summary.loc[measure] for one in results.values()]), measure)
+        rows = [_measure(one, measure, span) | {"title": name} for name, one in results.items()]
+        tables.append({"title": TITLES[measure], "rows": rows})
+    leading = dict(list(results.items())[:MOST_CURVES])
+    return {"tables": tables, "roc": None if task == "regression" else drawn(plots.roc, leading)}
+
+
+def _figures(result: CrossValidation, dataset: Dataset) -> list[tuple[str, str, str]]:
+    """The title, picture and caption of each."""
+    if result.task == "regression":
+        caption = "A perfect model's dots would lie on the dashed line."
+        picture = drawn(plots.predicted_values, result, size=(4.6, 3.8))
+        return [("Predicted against true", picture, caption)]
+    classes, repeats = len(result.classes), result.predictions["repeat"].nunique()
+    ranking = "The dashed line is chance. The nearer the top left corner, the better."
+    if result.task != "binary":
+        shown = f"the {MOST_CURVES} commonest of {classes:,}" if classes > MOST_CURVES else "each"
+        ranking = f"One against the rest, for {shown}. The dashed line is chance."
+    counts = "Each label of each bag" if result.task == "multilabel" else "Each tested bag"
+    times = "once" if repeats == 1 else f"once in each of {counted(repeats, 'repeat')}"
+    return [
+        ("ROC curve", drawn(plots.roc, result, dataset.label_names), ranking),
+        (
+            "Calibration",
+            drawn(plots.calibration, result),
+            "On the dashed line, a stated 80% comes true 80% of the time. Big dots hold more bags.",
+        ),
+        (
+            "Confusion",
+            drawn(plots.confusion, result),
+            f"{counts} counts {times}. The diagonal holds the right answers.",
+        ),
+    ]

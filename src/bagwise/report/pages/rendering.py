@@ -1,0 +1,44 @@
+"""Filling in the templates."""
+
+from functools import cache
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from matplotlib.colors import to_hex
+
+import bagwise
+from bagwise.report import style, wording
+
+_LONGEST_TEXT = 1000
+
+
+def render(template: str, **context: Any) -> str:
+    """Every value is escaped. So that no text can swell the page, it is also cut short."""
+    return _environment().get_template(f"{template}.html").render(context)
+
+
+def _bounded(value: Any) -> Any:
+    plain = isinstance(value, str) and not hasattr(value, "__html__")
+    return wording.shortened(value, _LONGEST_TEXT) if plain else value
+
+
+@cache
+def _environment() -> Environment:
+    environment = Environment(
+        loader=PackageLoader("bagwise.report"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        finalize=_bounded,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters.update(
+        short=wording.shortened,
+        number=wording.number,
+        score=wording.score,
+        percent=wording.percent,
+        counted=wording.counted,
+    )
+    heat = ",".join(to_hex(shade) for shade in style.HEAT([0, 1 / 3, 2 / 3, 1.0]))
+    environment.globals.update(version=bagwise.__version__, colours=style, heat=heat)
+    return environment

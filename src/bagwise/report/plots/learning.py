@@ -1,0 +1,79 @@
+"""Plots of what training did: its curves, and the embedding that it learned."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+
+from bagwise.errors import InputError, nearest
+from bagwise.report.style import INK, colour, legend, literal, prepared
+
+MOST_DOTS = 5000
+_MOST_NAMED = 30
+_TITLES = {
+    "knn_accuracy": "3-NN accuracy",
+    "separation": "Separation ratio",
+    "train_separation": "Separation ratio in training",
+    "seeds": "Labelled seed bags",
+}
+
+
+def training_curves(
+    history: pd.DataFrame | Mapping[str, pd.DataFrame],
+    measure: str = "loss",
+    ax: Axes | None = None,
+    *,
+    against: str = "step",
+) -> Axes:
+    """The column `measure` against the column `against`, with a line for each named history.
+
+    One table that has no column `measure` gives a line for each of its other columns.
+    """
+    if not isinstance(history, pd.DataFrame):
+        lines = {name: _line(frame, against, measure) for name, frame in history.items()}
+    else:
+        names = [measure] if measure in history else history.columns.drop(against, errors="ignore")
+        lines = {name: _line(history, against, name) for name in names}
+    ax = prepared(ax, *(_TITLES.get(name, name.capitalize()) for name in (against, measure)))
+    drawn = [
+        ax.plot(line, color=colour(at), linewidth=1.8, marker="o" if len(line) == 1 else "")[0]
+        for at, line in enumerate(lines.values())
+    ]
+    ax.locator_params(nbins=5)
+    if len(drawn) > 1:
+        legend(ax, drawn, [_TITLES.get(name, name) for name in lines])
+    return ax
+
+
+def _line(frame: pd.DataFrame, x: str, y: str) -> pd.Series:
+    for name in {x, y} - set(frame.columns):
+        raise InputError(f"The history has no column {name!r}. {nearest(name, frame.columns)}")
+    return frame.groupby(x)[y].mean().dropna()
+
+
+def bag_map(embeddings: np.ndarray, clusters: Any, ax: Axes | None = None) -> Axes:
+    """Up to 5,000 bags on the two main axes of their embedding, coloured by cluster or label."""
+    at = np.random.default_rng(0).permutation(len(embeddings))[:MOST_DOTS]
+    points, clusters = _flattened(np.asarray(embeddings)[at]), np.asarray(clusters)
+    codes, names = pd.factorize(clusters[at], sort=True)
+    numbers = clusters[at] if clusters.dtype.kind == "i" else codes
+    ax = prepared(ax)
+    size, colours = np.clip(9000 / len(at), 5, 36), [colour(number) for number in numbers]
+    ax.scatter(*points.T, s=size, c=colours, alpha=0.7, linewidths=0, rasterized=len(at) > 500)
+    for code in np.argsort(-np.bincount(codes[codes >= 0]), kind="stable")[:_MOST_NAMED]:
+        if (number := numbers[codes == code][0]) >= 0:
+            x, y = np.median(points[codes == code], axis=0)
+            tag = {"boxstyle": "round,pad=0.25", "fc": "#ffffffdd", "ec": colour(number)}
+            ax.text(x, y, literal(names[code]), color=INK, ha="center", va="center", bbox=tag)
+    ax.set_axis_off()
+    return ax
+
+
+def _flattened(embeddings: np.ndarray) -> np.ndarray:
+    from sklearn.utils.extmath import randomized_svd
+
+    centred = embeddings.astype(np.float64) - embeddings.mean(axis=0)
+    left, lengths, _ = randomized_svd(centred, 2, random_state=0)
+    return np.pad(left * lengths, [(0, 0), (0, 2 - len(lengths))])
