@@ -6,14 +6,16 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from bagwise.data.bags import Bags
-from bagwise.data.json_node import LIST, Json
-from bagwise.data.nodes import Bag, Node, Record, offsets_of, ranges
+from bagwise.data.json_node import LIST, NULL, Json
+from bagwise.data.nodes import Bag, Node, Numbers, Record, Text, offsets_of, ranges
 
 #: The path of a bag that is one record: it stands for the fields outside all lists.
 RECORD = "(record)"
 
+_NOTHING, _VALUES, _ALL = range(3)  # what a row keeps: its own values, or its lists' items too
 _Place = tuple[str, ...]  # the way from the root to a node
 
 
@@ -94,11 +96,14 @@ class Items:
         first = max(first for first in self._nodes if first <= item)
         return self._nodes[first].take(self._row[item : item + 1])
 
-    def only(self, parents: np.ndarray, sizes: np.ndarray, children: np.ndarray) -> Bags:
+    def only(
+        self, parents: np.ndarray, sizes: np.ndarray, children: np.ndarray, blank: bool = False
+    ) -> Bags:
         """A bag for each of `parents`, in which it has only the next `sizes` of `children`.
 
         Those keep all that they hold. Every list around the parent has only the item that leads
-        to it. The cost is that of the result, however large the bags are.
+        to it. The cost is that of the result, however large the bags are. With `blank`, the
+        parent's own values are missing.
         """
         cuts = np.arange(len(parents))
         kept = [(cuts.repeat(sizes), children)]
@@ -108,26 +113,36 @@ class Items:
             kept.append((cuts, above))
             above = self.parent[above]
         cut, item = map(np.concatenate, zip(*kept, strict=True))
-        chosen = _Rows(item, cut, np.arange(len(item)) < len(children))
+        keeps = np.where(blank & (item == parents[cut]), _NOTHING, _VALUES)
+        keeps[: len(children)] = _ALL
+        chosen = _Rows(item, cut, keeps)
         bag = self.bag[parents]
-        top = _Rows(bag, np.arange(len(bag)), np.zeros(len(bag), bool))
+        top = _Rows(bag, np.arange(len(bag)), np.where(blank & (bag == parents), _NOTHING, _VALUES))
         root = self._list(self.bags.root, (), top, chosen)
         return Bags.of(root, self.bags.ids[bag], single=self.bags.single)
 
     def _cut(self, node: Node, place: _Place, rows: _Rows, chosen: _Rows) -> Node:
         if isinstance(node, Bag):
             return self._list(node, place, rows, chosen)
-        if not isinstance(node, Record):
-            return node.take(rows.at)
+        blank = rows.keeps == _NOTHING
+        if isinstance(node, Text):
+            return Text(np.where(blank, -1, node.codes[rows.at]), node.levels)
+        if isinstance(node, Numbers):
+            return _missing(node.take(rows.at), blank)
         fields = {k: self._cut(v, (*place, k), rows, chosen) for k, v in node.fields.items()}
-        return type(node)(node.numbers.take(rows.at), fields)
+        numbers = _missing(node.numbers.take(rows.at), blank)
+        if isinstance(node, Json):
+            types = node.types[rows.at]
+            numbers.values[:, 0] = np.where(blank & (types < LIST), NULL, types)
+            fields["key"] = node.keys.take(rows.at)
+        return type(node)(numbers, fields)
 
     def _list(self, node: Bag, place: _Place, rows: _Rows, chosen: _Rows) -> Bag:
         first, listed = self._places[place]
         # A row's members are all items of a list, or all fields of an object, which always stay.
         starts, sizes = node.offsets[rows.at], node.offsets[rows.at + 1] - node.offsets[rows.at]
         filled = np.flatnonzero(sizes)
-        sizes[filled[listed[starts[filled]] & ~rows.whole[filled]]] = 0
+        sizes[filled[listed[starts[filled]] & (rows.keeps[filled] != _ALL)]] = 0
         stays = np.arange(len(sizes)).repeat(sizes)
 
         here = (chosen.at >= first) & (chosen.at < first + listed.sum())
@@ -139,7 +154,7 @@ class Items:
         inner = _Rows(
             np.concatenate([ranges(starts, sizes), self._row[items]])[order],
             rows.cut[owner[order]],
-            np.concatenate([rows.whole[stays], chosen.whole[here]])[order],
+            np.concatenate([rows.keeps[stays], chosen.keeps[here]])[order],
         )
         offsets = offsets_of(np.bincount(owner, minlength=len(sizes)))
         return Bag(offsets, self._cut(node.child, (*place, ""), inner, chosen))
@@ -147,8 +162,17 @@ class Items:
 
 @dataclass(frozen=True, eq=False)
 class _Rows:
-    """Rows of a node, or items: each with the new bag that it goes to, and if it keeps all."""
+    """Rows of a node, or items: each with the new bag that it goes to, and what it keeps."""
 
     at: np.ndarray
     cut: np.ndarray
-    whole: np.ndarray
+    keeps: np.ndarray
+
+
+def _missing(numbers: Numbers, rows: np.ndarray) -> Numbers:
+    """`numbers` with no values where `rows` is true."""
+    if not rows.any():
+        return numbers
+    if sparse.issparse(numbers.values):
+        return Numbers(sparse.csr_array(numbers.values * ~rows[:, None]), numbers.names)
+    return Numbers(np.where(rows[:, None], np.nan, numbers.values), numbers.names)

@@ -25,6 +25,7 @@ _WIDEST = 2**12  # wider bags are sparse, or few
 _DELEGATES = 2**11  # the players that stand for a larger team in its combinations of tiers
 _LEADING_CLASSES = 4
 _LIKELY = 0.1
+_SLIGHT = 1e-4  # the square of a difference in scores that hardly counts
 
 #: Takes the team of each part, the part's size, and all parts' players. Gives [parts, outputs].
 Ask = Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]
@@ -69,36 +70,56 @@ def instance_shares(model: Predictor, bags: BagSource) -> np.ndarray:
 def item_shares(model: Predictor, items: Items) -> np.ndarray:
     """[items, outputs]. An item's share includes those of the items that it holds.
 
-    Inner items are judged with their parent alone in the bag. Their shares then shrink as the
-    parent's own does, from what it gives alone to its share among the others.
+    Inner items are judged with their parent alone in the bag. Their shares then shrink by as
+    much as the parent's siblings take from it.
     """
-    count = len(items.bags)
-    shares, alone = np.zeros((2, len(items), model.target_.outputs))
-    shares[:count] = alone[:count] = _answers(model, items.bags)
-    gain = alone.copy()
+    shares, alone, gain = np.zeros((3, len(items), model.target_.outputs))
+    scale, top = np.ones_like(shares), slice(len(items.bags))
+    shares[top] = alone[top] = gain[top] = _answers(model, items.bags)
     for depth in range(1, int(items.depth.max()) + 1):
         players = np.flatnonzero(items.depth == depth)
         players = players[np.argsort(items.parent[players], kind="stable")]
         parents, sizes = np.unique(items.parent[players], return_counts=True)
-        owners = parents.repeat(sizes)
-        for run in runs(items.weight[players] + depth, _CALL_ITEMS):
-            each = np.ones(run.stop - run.start, np.int64)
-            alone[players[run]] = _answers(model, items.only(owners[run], each, players[run]))
-        bare = np.zeros_like(alone[parents])
+        team, weights = np.arange(len(parents)).repeat(sizes), items.weight[players] + depth
+        own = np.zeros_like(gain[parents])
         if depth > 1 or items.bags.single:
-            for run in runs(np.full(len(parents), depth), _CALL_ITEMS):
-                none = np.zeros(run.stop - run.start, np.int64)
-                bare[run] = _answers(model, items.only(parents[run], none, none[:0]))
-        gain[players] = alone[players] - bare.repeat(sizes, axis=0)
+            ends = offsets_of(sizes)
+            for run in runs(items.weight[parents] + depth, _CALL_ITEMS):
+                children = players[ends[run.start] : ends[run.stop]]
+                own[run] = _effect_of_values(model, items, parents[run], sizes[run], children)
+        for run in runs(weights, _CALL_ITEMS):
+            each = np.ones(run.stop - run.start, np.int64)
+            alone[players[run]] = _answers(
+                model, items.only(parents[team[run]], each, players[run])
+            )
+        bare = alone[parents] - gain[parents] + own
+        gain[players] = alone[players] - bare[team]
         likely = shares[items.bag[parents]] + undecided(model.target_)
-        teams = _Teams(
-            sizes, alone[parents] - bare, gain[players], items.weight[players] + depth, likely
-        )
+        teams = _Teams(sizes, gain[parents] - own, gain[players], weights, likely)
         found = teams.shares(_holding(model, items, parents, players, bare), _CALL_ITEMS)
-        if depth > 1:
-            found *= np.clip(shares[owners] * gain[owners] / (gain[owners] ** 2 + 1e-6), 0, 1)
-        shares[players] = found
+        rest = (shares[parents] - scale[parents] * gain[parents]) / sizes[:, None]
+        shares[players] = found * scale[parents[team]] + rest[team]
+        scale[players] = scale[parents[team]] * _sway(found, gain[players], sizes)
     return shares
+
+
+def _sway(shares: np.ndarray, gains: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """How much of the way that each player stands out alone shows in its share: from 0 to 1."""
+    starts, size = offsets_of(sizes)[:-1], sizes.repeat(sizes)[:, None]
+    share, gain = (x - np.add.reduceat(x, starts).repeat(sizes, 0) / size for x in (shares, gains))
+    return np.clip((share * gain + _SLIGHT / size) / (gain**2 + _SLIGHT), 0, 1)
+
+
+def _effect_of_values(
+    model: Predictor, items: Items, parents: np.ndarray, sizes: np.ndarray, children: np.ndarray
+) -> np.ndarray:
+    """What each parent's own values add: the mean of that with all its children and with none."""
+    effects = [
+        _answers(model, items.only(parents, *kept))
+        - _answers(model, items.only(parents, *kept, blank=True))
+        for kept in ((sizes, children), (0 * sizes, children[:0]))
+    ]
+    return np.mean(effects, axis=0)
 
 
 def _holding(

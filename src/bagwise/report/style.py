@@ -19,7 +19,8 @@ _SERIES = (
     *(COOL, "#e8730c", "#1a9873", "#b8489a", "#6b5bd2"),
     *("#b39100", "#2fa6cf", "#c92a3a", "#7a5a3a", "#5c8a1f"),
 )
-HEAT = LinearSegmentedColormap.from_list("heat", ["#cfdcea", "#f3e6cf", "#f0964a", "#a82a00"], 64)
+HEAT_STOPS = ("#bfd1e5", "#dde2e6", "#f7c98f", "#e5661f", "#8f2100")
+HEAT = LinearSegmentedColormap.from_list("heat", HEAT_STOPS, 64)
 COUNTS = LinearSegmentedColormap.from_list("counts", ["#f4f7fb", COOL])
 
 _PAGE: Any = {

@@ -34,6 +34,16 @@ def score(value: float) -> str:
     return f"{value:.3f}".replace("-", "−") if abs(value) < 10 else number(value, 4)
 
 
+def signed(value: float, decimals: int | None = None) -> str:
+    """With its sign, unless it rounds to zero.
+
+    >>> signed(0.25, 3), signed(-0.0001, 2), signed(-25.61)
+    ('+0.250', '0.00', '−25.6')
+    """
+    size = number(abs(value)) if decimals is None else f"{abs(value):.{decimals}f}"
+    return size if not size.strip("0.") else f"{'+' if value > 0 else '−'}{size}"
+
+
 def percent(share: float) -> str:
     """Never rounds to certainty.
 

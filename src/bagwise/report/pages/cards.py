@@ -6,10 +6,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
+from bagwise.data.bags import Bags
 from bagwise.data.dataset import Dataset
+from bagwise.data.source import BagSource
 from bagwise.estimators.explanation import baseline
 from bagwise.report.pages.evidence import Evidence, Line
-from bagwise.report.pages.heatmaps import Heatmap, heatmaps
+from bagwise.report.pages.heatmaps import Heatmap, Slides
 from bagwise.report.wording import number, percent, shortened
 
 if TYPE_CHECKING:
@@ -19,7 +21,8 @@ if TYPE_CHECKING:
 @dataclass
 class Card:
     bag: str
-    size: int
+    #: Its instances, unless it is one record.
+    size: int | None
     #: The prediction in words, and the truth where it is known.
     said: str
     truth: str = ""
@@ -32,6 +35,12 @@ class Card:
     maps_left_out: int = 0
     #: The bag's images, on the demo's page.
     images: list[dict[str, object]] = field(default_factory=list)
+
+    @classmethod
+    def of(cls, bags: BagSource, bag: int, said: str, truth: str = "") -> Card:
+        name = f"Bag {bags.ids[bag]}" if bags.ids.dtype.kind in "iu" else str(bags.ids[bag])
+        single = isinstance(bags, Bags) and bags.single
+        return cls(name, None if single else int(bags.sizes[bag]), said, truth)
 
     @property
     def reach(self) -> float:
@@ -50,11 +59,14 @@ class Card:
     ) -> None:
         """Show the evidence for the class `column`. That and `names` follow the model's classes."""
         self.lines, self.shares = evidence.lines(column), model.target_.task != "regression"
-        self.maps, self.maps_left_out = heatmaps(model, dataset, bag, evidence, column, names)
+        if dataset.coords is not None and evidence.items is None:
+            slides = Slides.of(dataset, bag)
+            self.maps, self.maps_left_out = slides.heatmaps(model, evidence, column, names)
+            self.lines = [slides.located(line) for line in self.lines]
         start = baseline(model.target_)
         end = start + evidence.shares[:, column].sum()
         if self.shares:
             subject = f"“{shortened(names[column], 40)}”"
             self.total = f"Together they take {subject} from {percent(start)} to {percent(end)}."
         else:
-            self.total = f"They take the training mean, {number(start, 4)}, to {number(end, 4)}."
+            self.total = f"Together they move the mean of {number(start, 4)} to {number(end, 4)}."

@@ -73,6 +73,5 @@ def _cards(result: CrossValidation, dataset: Dataset, rows: np.ndarray) -> list[
             for image, shares, label in images
         ]
         card.said = f"{name}: {percent(result.outputs[row, column])}"
-        card.truth = "it does" if result.truth[row] == column else "it does not"
         cards.append(card)
     return cards

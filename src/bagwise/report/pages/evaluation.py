@@ -15,11 +15,13 @@ from bagwise.report.pages.mistakes import MOST_MISTAKES, mistakes, tested_cards
 from bagwise.report.pages.rendering import render
 from bagwise.report.pages.verdict import HEADLINES, comparison_verdict, ranked, verdict
 from bagwise.report.pictures import drawn
-from bagwise.report.plots.scores import MOST_CURVES
+from bagwise.report.plots.scores import MOST_CLASSES, MOST_CURVES, MOST_POINTS
 from bagwise.report.wording import counted
 
 if TYPE_CHECKING:
     from bagwise.evaluation.cross_validation import CrossValidation
+
+_WIDE = 5.0, 3.3
 
 
 def evaluation_page(
@@ -100,8 +102,11 @@ def _figures(result: CrossValidation, dataset: Dataset) -> list[tuple[str, str, 
     """The title, picture and caption of each."""
     if result.task == "regression":
         caption = "A perfect model's dots would lie on the dashed line."
-        picture = drawn(plots.predicted_values, result, size=(4.6, 3.8))
-        return [("Predicted against true", picture, caption)]
+        caption += f" A random {MOST_POINTS:,} are drawn." * (len(result.truth) > MOST_POINTS)
+        return [
+            ("Predicted against true", drawn(plots.predicted_values, result, size=_WIDE), caption),
+            ("Errors", drawn(plots.errors, result, size=_WIDE), "Right of the line is too high."),
+        ]
     classes, repeats = len(result.classes), result.predictions["repeat"].nunique()
     ranking = "The dashed line is chance. The nearer the top left corner, the better."
     if result.task != "binary":
@@ -109,6 +114,8 @@ def _figures(result: CrossValidation, dataset: Dataset) -> list[tuple[str, str, 
         ranking = f"One against the rest, for {shown}. The dashed line is chance."
     counts = "Each label of each bag" if result.task == "multilabel" else "Each tested bag"
     times = "once" if repeats == 1 else f"once in each of {counted(repeats, 'repeat')}"
+    merged = result.task == "multiclass" and classes > MOST_CLASSES
+    diagonal = "The rarest classes are merged." if merged else "The diagonal is right."
     return [
         ("ROC curve", drawn(plots.roc, result, dataset.label_names), ranking),
         (
@@ -119,6 +126,6 @@ def _figures(result: CrossValidation, dataset: Dataset) -> list[tuple[str, str, 
         (
             "Confusion",
             drawn(plots.confusion, result),
-            f"{counts} counts {times}. The diagonal holds the right answers.",
+            f"{counts} counts {times}. {diagonal}",
         ),
     ]

@@ -3,23 +3,25 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from itertools import product
+from dataclasses import dataclass, replace
+from itertools import pairwise, product
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from bagwise.data.dataset import Dataset
 from bagwise.data.nodes import offsets_of
+from bagwise.data.source import BagSource
 from bagwise.report import pictures, style
-from bagwise.report.pages.evidence import Evidence
+from bagwise.report.pages.evidence import Evidence, Line
 from bagwise.report.plots.slides import Grid
-from bagwise.report.wording import number
+from bagwise.report.wording import number, percent, shortened
 
 if TYPE_CHECKING:
     from bagwise.estimators.predictor import Predictor
 
 MOST_MAPS = 6
+_LEAST_MARKED = 0.05  # a contribution worth a ring, though the bag as a whole speaks against it
 
 
 @dataclass(frozen=True)
@@ -35,53 +37,69 @@ class Heatmap:
     marks: list[list[float]]
 
 
-def heatmaps(
-    model: Predictor,
-    dataset: Dataset,
-    bag: int,
-    evidence: Evidence,
-    column: int,
-    names: Sequence[str],
-) -> tuple[list[Heatmap], int]:
-    """A map for each class and slide, up to a limit, and how many that left out.
+@dataclass(frozen=True, eq=False)
+class Slides:
+    """One bag, and where its patches lie."""
 
-    The class `column` comes first, then the likeliest. One map shows both of two classes.
-    """
-    if dataset.coords is None or evidence.items is not None:
-        return [], 0
-    coords = np.asarray(dataset.coords[bag])
-    slides = _slides(dataset, bag, coords, evidence.shares[:, column])
-    if not slides:
-        return [], 0
-    (scores,) = model.predict_instances(dataset.bags.take(np.array([bag])))
-    scores, task = scores.reshape(len(coords), -1), model.target_.task
-    others = [at for at in np.argsort(-evidence.shares.sum(axis=0)) if at != column]
-    wanted = list(product([column] if task == "binary" else [column, *others], range(len(slides))))
-    grids = [Grid.of(coords[rows]) for _, rows in slides[:MOST_MAPS]]
-    maps = []
-    for at, part in wanted[:MOST_MAPS]:
-        (slide, rows), grid = slides[part], grids[part]
-        if task == "regression":
-            low, high = scores.min(), scores.max()
-            ends = number(low), number(high)
-        else:
-            low, high = 0.0, 1.0
-            ends = names[1 - at] if task == "binary" else "", names[at]
-        top = evidence.top(at)
-        top = top[(evidence.shares[top, at] > 0) & (top >= rows.start) & (top < rows.stop)]
-        top = top[grid.placed[top - rows.start]] - rows.start
-        picture = pictures.pixels(grid.image(scores[rows, at]), style.HEAT, low, high)
-        marks = ((grid.cells[top] + 0.5) / grid.size).tolist()
-        maps.append(Heatmap(picture, slide, *ends, grid.size[1] / grid.size[0], marks))
-    return maps, len(wanted) - len(maps)
+    bag: BagSource
+    coords: np.ndarray
+    #: The name and the rows of each slide that has positions. A lone slide has no name.
+    parts: list[tuple[str, slice]]
 
+    @classmethod
+    def of(cls, dataset: Dataset, bag: int) -> Slides:
+        assert dataset.coords is not None
+        coords = np.asarray(dataset.coords[bag])
+        names, sizes = zip(
+            *dataset.parts[bag] if dataset.parts else [("", len(coords))], strict=True
+        )
+        runs = (slice(*run) for run in pairwise(offsets_of(sizes).tolist()))
+        placed = np.isfinite(coords).all(axis=1)
+        parts = [
+            (str(name), run) for name, run in zip(names, runs, strict=True) if placed[run].any()
+        ]
+        return cls(dataset.bags.take(np.array([bag])), coords, parts)
 
-def _slides(
-    dataset: Dataset, bag: int, coords: np.ndarray, shares: np.ndarray
-) -> list[tuple[str, slice]]:
-    """The name and rows of each slide that has positions, from the one that contributes most."""
-    parts = dataset.parts[bag] if dataset.parts else [("", len(shares))]
-    ends = offsets_of([size for _, size in parts]).tolist()
-    slides = [(str(name), slice(*ends[at : at + 2])) for at, (name, _) in enumerate(parts)]
-    placed = [slide for slide in slides if np.isfinite(coords[slide[1]]).all(axis=1).any()]
-    return sorted(placed, key=lambda slide: -shares[slide[1]].max())
+    def located(self, line: Line) -> Line:
+        """`line`, with its patch's position in the place of its values."""
+        for name, rows in self.parts:
+            if line.position is not None and rows.start <= line.position < rows.stop:
+                x, y = self.coords[line.position]
+                return replace(
+                    line, values=f"{shortened(name, 40)} at x {x:.7g}, y {y:.7g}".strip()
+                )
+        return line
+
+    def heatmaps(
+        self, model: Predictor, evidence: Evidence, column: int, names: Sequence[str]
+    ) -> tuple[list[Heatmap], int]:
+        """A map for each class and slide, up to a limit, and how many that left out.
+
+        The class `column` comes first, then the likeliest. One map shows both of two classes.
+        """
+        if not self.parts:
+            return [], 0
+        target, shares = model.target_, evidence.shares
+        scores = model.predict_instances(self.bag)[0].reshape(len(shares), -1)
+        others = [at for at in np.argsort(-shares.sum(axis=0)) if at != column]
+        parts = sorted(self.parts, key=lambda part: -shares[part[1], column].max())
+        wanted = list(product([column] if target.task == "binary" else [column, *others], parts))
+        grids = {rows.start: Grid.of(self.coords[rows]) for _, rows in parts[:MOST_MAPS]}
+        maps = []
+        for at, (slide, rows) in wanted[:MOST_MAPS]:
+            if target.task == "regression":
+                low, high = scores.min(), scores.max()
+                ends = number(low), number(high)
+            elif target.task == "binary":
+                low, high, ends = 0.0, 1.0, (names[1 - at], names[at])
+            else:
+                # A patch that shows no class has even odds of each.
+                low, high = 1 / len(names) if target.task == "multiclass" else 0.0, 1.0
+                ends = percent(low), f"100% {names[at]}"
+            grid, top = grids[rows.start], evidence.top(at)
+            top = top[shares[top, at] > (0 if shares[:, at].sum() > 0 else _LEAST_MARKED)]
+            top = top[(top >= rows.start) & (top < rows.stop)] - rows.start
+            marks = ((grid.cells[top[grid.placed[top]]] + 0.5) / grid.size).tolist()
+            picture = pictures.pixels(grid.image(scores[rows, at]), style.HEAT, low, high)
+            maps.append(Heatmap(picture, slide, *ends, grid.size[1] / grid.size[0], marks))
+        return maps, len(wanted) - len(maps)

@@ -42,10 +42,9 @@ def tested_cards(
     within = len(affordable(dataset.bags, positions))
     for count, (row, bag, fold) in enumerate(zip(rows, positions, folds, strict=True)):
         truth, answer, output = result.truth[row], result.answers[row], result.outputs[row]
-        size, said = int(dataset.bags.sizes[bag]), wording.said(answer, output)
-        card = Card(str(dataset.bags.ids[bag]), size, said, wording.label(truth))
+        card = Card.of(dataset.bags, bag, wording.said(answer, output), wording.label(truth))
         model = result.models[fold] if result.models else None
-        if not isinstance(model, Predictor) or not size or count >= within:
+        if not isinstance(model, Predictor) or card.size == 0 or count >= within:
             yield card, None
             continue
         if result.task == "multilabel":

@@ -55,8 +55,8 @@ def prediction_page(
         tops[bag] = _tops(evidence, column)
         if len(cards) < len(featured) and sum(len(card.maps) for card in cards) < _MOST_MAPS:
             said = wording.said(answers[bag], outputs[bag])
-            cards.append(card := Card(str(bags.ids[bag]), int(bags.sizes[bag]), said))
-            if card.size:
+            cards.append(card := Card.of(bags, bag, said))
+            if len(evidence.shares):
                 card.explain(model, dataset, bag, evidence, column, wording.names)
     rows = [
         (bags.ids[bag], wording.said(answers[bag], outputs[bag]), tops.get(bag)) for bag in listed
@@ -115,5 +115,5 @@ def _overview(wording: Wording, answers: np.ndarray) -> dict[str, Any]:
         verdict = f"The commonest prediction is “{name}”, for {count:,} of {bags}."
     else:
         verdict = f"No label is predicted for any of {bags}."
-    bars = [(names[at], counts[at]) for at in common[:_MOST_BARS]]
+    bars = [(names[at], counts[at]) for at in common[:_MOST_BARS] if counts[at] or len(names) == 2]
     return {"verdict": verdict, "bars": bars, "unlisted": len(names) - len(bars)}

@@ -4,7 +4,6 @@ from functools import cache
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
-from matplotlib.colors import to_hex
 
 import bagwise
 from bagwise.report import style, wording
@@ -38,7 +37,7 @@ def _environment() -> Environment:
         score=wording.score,
         percent=wording.percent,
         counted=wording.counted,
+        signed=wording.signed,
     )
-    heat = ",".join(to_hex(shade) for shade in style.HEAT([0, 1 / 3, 2 / 3, 1.0]))
-    environment.globals.update(version=bagwise.__version__, colours=style, heat=heat)
+    environment.globals.update(version=bagwise.__version__, colours=style)
     return environment

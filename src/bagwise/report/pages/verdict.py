@@ -62,11 +62,11 @@ def comparison_verdict(results: Mapping[str, CrossValidation]) -> str:
     best, next_best = (results[name].summary.loc[measure] for name in (first, second))
     pairs = (best, next_best), (next_best, best)
     clear = all(a["mean"] < b["low"] or a["mean"] > b["high"] for a, b in pairs)
-    claim = f"{shortened(first, 40)} has the best {TITLES[measure]}, {score(best['mean'])}"
+    claim = f"The best {TITLES[measure]} is {score(best['mean'])}, by “{shortened(first, 40)}”"
     if not beats_baseline(results[first], measure):
         return (
             f"{claim}, which is not clearly better than the baseline's {score(best['baseline'])}."
         )
     lead = "clearly ahead of" if clear else "within the uncertainty of"
     leak = _LEAK if results[first].leaks else ""
-    return f"{claim}, {lead} {shortened(second, 40)} at {score(next_best['mean'])}{leak}."
+    return f"{claim}, {lead} “{shortened(second, 40)}” at {score(next_best['mean'])}{leak}."

@@ -2,7 +2,7 @@
 
 from bagwise.report.plots.learning import bag_map, training_curves
 from bagwise.report.plots.ranks import critical_difference
-from bagwise.report.plots.scores import calibration, confusion, predicted_values, roc
+from bagwise.report.plots.scores import calibration, confusion, errors, predicted_values, roc
 from bagwise.report.plots.slides import heatmap
 
 __all__ = [
@@ -10,6 +10,7 @@ __all__ = [
     "calibration",
     "confusion",
     "critical_difference",
+    "errors",
     "heatmap",
     "predicted_values",
     "roc",

@@ -66,7 +66,8 @@ def bag_map(embeddings: np.ndarray, clusters: Any, ax: Axes | None = None) -> Ax
         if (number := numbers[codes == code][0]) >= 0:
             x, y = np.median(points[codes == code], axis=0)
             tag = {"boxstyle": "round,pad=0.25", "fc": "#ffffffdd", "ec": colour(number)}
-            ax.text(x, y, literal(names[code]), color=INK, ha="center", va="center", bbox=tag)
+            name = ax.text(x, y, literal(names[code]), ha="center", va="center", bbox=tag)
+            name.set(color=INK, in_layout=False)
     ax.set_axis_off()
     return ax
 

@@ -15,7 +15,7 @@ def critical_difference(ranks: pd.Series, difference: float, ax: Axes | None = N
     groups = _inseparable(values, difference)
     top = -0.5 - 0.4 * len(groups)
     ax.hlines(range(count), 1, values, FAINT, "dotted", linewidth=0.8)
-    ax.vlines(values, top, range(count), FAINT, linewidth=0.8)
+    ax.vlines(values, top, range(count), FAINT, linewidth=0.8, alpha=0.6)
     ax.scatter(values, range(count), 36, COOL, zorder=3, clip_on=False)
     for row, value in enumerate(values):
         beside = {"xytext": (6, 0), "textcoords": "offset points", "annotation_clip": False}

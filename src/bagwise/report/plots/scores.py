@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 MOST_CURVES = 6
 MOST_CLASSES = 12
-_MOST_POINTS = 5000
+MOST_POINTS = 5000
 
 
 def roc(
@@ -99,9 +99,8 @@ def confusion(result: CrossValidation, ax: Axes | None = None) -> Axes:
 
 def predicted_values(result: CrossValidation, ax: Axes | None = None) -> Axes:
     """A regressor's predictions against the true values, for at most 5,000 bags."""
-    if result.task != "regression":
-        raise InputError("This plot is for a regression. For classes, use confusion.")
-    at = np.random.default_rng(0).permutation(len(result.truth))[:_MOST_POINTS]
+    _require_values(result)
+    at = np.random.default_rng(0).permutation(len(result.truth))[:MOST_POINTS]
     ax = prepared(ax, "True value", "Predicted value")
     dots = {"color": COOL, "alpha": 0.55, "linewidths": 0, "rasterized": len(at) > 500}
     ax.scatter(result.truth[at], result.answers[at], 16 if len(at) < 500 else 6, **dots)  # type: ignore[arg-type]
@@ -109,6 +108,22 @@ def predicted_values(result: CrossValidation, ax: Axes | None = None) -> Axes:
     ax.axline((middle, middle), slope=1, color=FAINT, linestyle="--", linewidth=1, zorder=0)
     ax.locator_params(nbins=5)
     return ax
+
+
+def errors(result: CrossValidation, ax: Axes | None = None) -> Axes:
+    """A histogram of a regressor's errors."""
+    _require_values(result)
+    ax = prepared(ax, "Predicted less true value", "Predictions")
+    bins = int(np.clip(2 * np.sqrt(len(result.truth)), 5, 40))
+    ax.hist(result.answers - result.truth, bins, color=COOL, edgecolor="white", linewidth=0.5)
+    ax.axvline(0, color=FAINT, linestyle="--", linewidth=1)
+    ax.locator_params(nbins=5)
+    return ax
+
+
+def _require_values(result: CrossValidation) -> None:
+    if result.task != "regression":
+        raise InputError("This plot is for a regression. For classes, use confusion.")
 
 
 def _require_classes(result: CrossValidation) -> None:
