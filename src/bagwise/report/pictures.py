@@ -24,7 +24,7 @@ def drawn(plot: Callable[..., Any], *args: Any, size: tuple[float, float] = (3.6
 def pixels(values: np.ndarray, colours: Any, low: float, high: float) -> str:
     """A PNG with a pixel for each value, which is clear where the value is NaN."""
     file = BytesIO()
-    imsave(file, values, low, high, colours, "png", "upper", metadata={"Software": None})
+    imsave(file, values, low, high, colours, "png", "upper")
     return _address("image/png", file)
 
 

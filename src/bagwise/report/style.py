@@ -72,7 +72,7 @@ def literal(text: object, most: int = 22) -> str:
     return shortened(text, most).replace("$", r"\$")
 
 
-def legend(ax: Axes, handles: Sequence[Any], names: Sequence[object], place: str = "best") -> None:
+def legend(ax: Axes, handles: Sequence[Any], names: Sequence[object], place: Any = "best") -> None:
     """Unlike `Axes.legend`, this keeps names that start with an underscore."""
     box = ax.legend(handles, ["x"] * len(names), loc=place, frameon=False, fontsize="small")
     for text, name in zip(box.get_texts(), names, strict=True):

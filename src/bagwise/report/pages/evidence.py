@@ -4,16 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
-from scipy import sparse
 
-from bagwise.data.nodes import Node, Numbers, Record, offsets_of
+from bagwise.data.nodes import offsets_of
 from bagwise.data.source import BagSource
 from bagwise.estimators import explanation
 from bagwise.estimators.explanation_items import Items
-from bagwise.report.wording import shortened
+from bagwise.report.pages.values import summary
 
 if TYPE_CHECKING:
     from bagwise.estimators.predictor import Predictor
@@ -21,7 +20,6 @@ if TYPE_CHECKING:
 TOP = 3
 _MOST_ROWS = 2**20  # a page's budget: about nine slides of 100,000 patches, or 100,000 small rows
 _LARGE_BAG, _QUESTIONS = 2**11, 8  # a bag's first rows cost that many times more than the others
-_MOST_FIELDS = 4
 _LARGEST_ITEM = 1000
 
 
@@ -74,7 +72,11 @@ class Evidence:
         if self.items is None or self.rows is None:
             return summary(self.bags.piece(self.bag, at, at + 1).root.child)
         item = self.rows[at]
-        return summary(self.items.node(item)) if self.items.weight[item] <= _LARGEST_ITEM else ""
+        return (
+            summary(self.items.node(item), self.name(at))
+            if self.items.weight[item] <= _LARGEST_ITEM
+            else ""
+        )
 
 
 def affordable(bags: BagSource, order: np.ndarray) -> np.ndarray:
@@ -94,41 +96,3 @@ def gather(model: Predictor, bags: BagSource) -> Iterator[Evidence]:
         ends = np.searchsorted(items.bag[named], np.arange(1, len(items.bags)))
         for bag, rows in enumerate(np.split(named, ends), start):
             yield Evidence(own[rows], bags, bag, items, rows)
-
-
-def summary(node: Node) -> str:
-    """The one row of `node` in a few words: its text first, then its numbers.
-
-    Of many numbers, a few say nothing, so they are left out unless they are sparse and named.
-    """
-    if isinstance(node, Numbers):
-        values, names = node.values, node.names
-        if sparse.issparse(values) and names:
-            largest = np.argsort(-np.abs(values.data), kind="stable")
-            return _listed([(names[values.indices[at]], values.data[at]) for at in largest])
-        if node.width > (3 * _MOST_FIELDS if names else _MOST_FIELDS):
-            return ""
-        return _listed(list(zip(names or [""] * node.width, node.to_python()[0], strict=True)))
-    fields = list(_leaves(node.to_python()[0], ""))
-    if isinstance(node, Record):
-        fields.sort(key=lambda field: not isinstance(field[1], str))
-    return _listed(fields)
-
-
-def _leaves(value: Any, path: str) -> Iterator[tuple[str, Any]]:
-    """Lists are left out: their items have lines of their own."""
-    if isinstance(value, dict):
-        for key, inner in value.items():
-            yield from _leaves(inner, f"{path}.{key}" if path else str(key))
-    elif not isinstance(value, list):
-        yield path, value
-
-
-def _listed(fields: list[tuple[str, Any]]) -> str:
-    known = [(name, value) for name, value in fields if value is not None and value == value]
-    words = [
-        (f"{shortened(name, 24)}: " if name else "")
-        + (f"{value:.5g}" if isinstance(value, float | np.floating) else shortened(value, 70))
-        for name, value in known[:_MOST_FIELDS]
-    ]
-    return " · ".join([*words, "…"] if len(known) > _MOST_FIELDS else words)

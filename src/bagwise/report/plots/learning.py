@@ -61,7 +61,8 @@ def bag_map(embeddings: np.ndarray, clusters: Any, ax: Axes | None = None) -> Ax
     numbers = clusters[at] if clusters.dtype.kind == "i" else codes
     ax = prepared(ax)
     size, colours = np.clip(9000 / len(at), 5, 36), [colour(number) for number in numbers]
-    ax.scatter(*points.T, s=size, c=colours, alpha=0.7, linewidths=0, rasterized=len(at) > 500)
+    x, y = points.T
+    ax.scatter(x, y, size, colours, alpha=0.7, linewidths=0, rasterized=len(at) > 500)
     for code in np.argsort(-np.bincount(codes[codes >= 0]), kind="stable")[:_MOST_NAMED]:
         if (number := numbers[codes == code][0]) >= 0:
             x, y = np.median(points[codes == code], axis=0)
