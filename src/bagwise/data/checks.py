@@ -39,13 +39,19 @@ def _infinite_cell(numbers: Numbers) -> tuple[int, str] | None:
     stored = values.data if sparse.issparse(values) else values
     step = max(1, _BLOCK_VALUES * len(stored) // max(stored.size, 1))
     for start in range(0, len(stored), step):
-        if (infinite := np.isinf(stored[start : start + step])).any():
+        if (infinite := _is_infinite(stored[start : start + step])).any():
             first = np.argwhere(infinite)[0]
             row, column = start + int(first[0]), int(first[-1])
             if sparse.issparse(values):
                 row, column = _run_of(values.indptr, row), int(values.indices[row])
             return row, numbers.names[column] if numbers.names else str(column)
     return None
+
+
+def _is_infinite(values: np.ndarray) -> np.ndarray:
+    if values.dtype == np.float16:  # which NumPy would widen, one value at a time
+        return (values.view(np.uint16) & 0x7FFF) == 0x7C00
+    return np.isinf(values)
 
 
 def _run_of(offsets: np.ndarray, position: int) -> int:

@@ -20,6 +20,7 @@ _BOUND = 1e6  # for values that are otherwise unclipped: nothing downstream can 
 _LARGEST = 1e30  # leaves room for differences in float32
 _MOSTLY_ZERO = 0.15  # the largest share of non-zero values
 _MOST_SPARSE_COLUMNS = 2**16
+_NARROW = 2048  # columns
 _BLOCK_VALUES = 2**20
 
 
@@ -29,7 +30,8 @@ class Scaler:
     """Turns columns into bounded float32 features. The values decide how, never the container.
 
     Dense data is z-scored. Mostly-zero data stays sparse and uncentred, with one scale for all
-    columns. A column that had missing values in training gains a 0/1 column that marks them.
+    columns; it gains each row's length, in which columns unseen in training count too.
+    A column that had missing values in training gains a 0/1 column that marks them.
     """
 
     names: tuple[str, ...] | None
@@ -38,8 +40,8 @@ class Scaler:
     gaps: np.ndarray
     #: For mostly-zero data, the columns in use; `None` for dense data.
     used: np.ndarray | None
-    #: Whether the values are counts, which are compressed with log1p.
-    counts: bool
+    #: Mostly-zero values become log(1 + x/knee), unless this is 0. For counts it is mostly 1.
+    knee: float
     #: Subtracted in float64, for columns whose spread float32 would round away.
     origin: np.ndarray
     centre: np.ndarray
@@ -68,7 +70,7 @@ class Scaler:
             numbers.width,
             gaps,
             used=None,
-            counts=False,
+            knee=0.0,
             origin=origin,
             centre=np.append(mean - origin, np.zeros(len(gaps))).astype(np.float32),
             factor=np.append(factor, np.ones(len(gaps))).astype(np.float32),
@@ -80,28 +82,32 @@ class Scaler:
         """`None` if the columns are measurements in unlike units, which one scale would drown."""
         known = ~np.isnan(values.data)
         filled = known & (values.data != 0)
-        data = np.abs(values.data[filled].astype(np.float64)).clip(max=_LARGEST)
+        sizes = np.abs(values.data[filled].astype(np.float64)).clip(max=_LARGEST)
         used, columns, rows = np.unique(
             values.indices[filled], return_inverse=True, return_counts=True
         )
-        counts = scale == "auto" and bool((data == np.round(values.data[filled])).all())
         if not len(used):
             return None
-        factor = 1.0
+        knee, factor = 0.0, 1.0
         if scale == "auto":
-            low, high = np.quantile(np.bincount(columns, data) / rows, [0.05, 1])
-            if not counts and high > 1e3 * low and values.shape[1] <= 2048:
+            typical = np.bincount(columns, sizes) / rows
+            common = typical[2 * rows > values.shape[0]]
+            if values.shape[1] <= _NARROW and (common > 30 * np.median(typical)).any():
                 return None
-            data = np.log1p(data) if counts else data
-            # Rounded to a power of two, so that folds agree on it and can train together.
-            length = max(np.sqrt((data**2).sum() / values.shape[0]), 1 / _LARGEST)
-            factor = 2.0 ** -np.round(np.log2(length))
+            knee = _power_of_two(np.median(sizes))
+            factor = 1 / _power_of_two(
+                np.sqrt((np.log1p(sizes / knee) ** 2).sum() / values.shape[0])
+            )
+        if len(used) >= 0.9 * values.shape[1] and values.shape[1] <= _NARROW:
+            used = np.arange(values.shape[1])  # so that folds agree, and can train together
+        else:
+            used = np.sort(used[np.argsort(-rows, kind="stable")[:_MOST_SPARSE_COLUMNS]])
         return cls(
             names,
             values.shape[1],
             gaps=np.unique(values.indices[~known]).astype(np.int64),
-            used=np.sort(used[np.argsort(-rows, kind="stable")[:_MOST_SPARSE_COLUMNS]]).astype(int),
-            counts=counts,
+            used=used.astype(np.int64),
+            knee=knee,
             origin=np.zeros(0),
             centre=np.zeros(0, np.float32),
             factor=np.array([factor], np.float32),
@@ -122,7 +128,8 @@ class Scaler:
             return names[column] if names else f"x{column}"
 
         kept = range(self.width) if self.used is None else self.used
-        return [*map(name, kept), *(f"{name(column)} is missing" for column in self.gaps)]
+        marks = [f"{name(column)} is missing" for column in self.gaps]
+        return [*map(name, kept), *marks, *["length of the row"] * bool(self.knee)]
 
     @property
     def layout(self) -> tuple[object, ...]:
@@ -130,7 +137,7 @@ class Scaler:
         arrays = [self.gaps, self.origin]
         if self.used is not None:
             arrays += [self.used, self.factor]
-        return (self.is_sparse, self.counts, self.limit, *(array.tobytes() for array in arrays))
+        return (self.is_sparse, self.knee, self.limit, *(array.tobytes() for array in arrays))
 
     def matched(self, numbers: Numbers) -> Matrix:
         """All of the model's columns, in its order, unscaled."""
@@ -163,17 +170,26 @@ class Scaler:
 
     def _sparse_features(self, values: Matrix) -> Matrix:
         values = sparse.csr_array(values if values.dtype != np.float16 else values.astype("f4"))
-        kept = values[:, self.used]
-        data = np.nan_to_num(kept.data.astype(np.float64)).clip(-_LARGEST, _LARGEST)
-        if self.counts:
-            data = np.sign(data) * np.log1p(np.abs(data))
-        kept.data = (data * self.factor).clip(-self.limit, self.limit).astype(np.float32)
+        data = np.nan_to_num(values.data.astype(np.float64)).clip(-_LARGEST, _LARGEST)
+        if self.knee:
+            data = np.sign(data) * np.log1p(np.abs(data) / self.knee)
+        data = (data * self.factor).clip(-self.limit, self.limit).astype(np.float32)
+        scaled = sparse.csr_array((data, values.indices, values.indptr), values.shape, copy=True)
+        scaled.eliminate_zeros()
+        parts = [scaled if np.size(self.used) == self.width else scaled[:, self.used]]
         if len(self.gaps):
             marks = values[:, self.gaps]
             marks.data = np.isnan(marks.data).astype(np.float32)
-            kept = sparse.hstack([kept, marks], format="csr")
-        kept.eliminate_zeros()
-        return kept
+            marks.eliminate_zeros()
+            parts.append(marks)
+        if self.knee:
+            parts.append(sparse.csr_array(np.sqrt((scaled * scaled).sum(axis=1))[:, None]))
+        return sparse.hstack(parts, format="csr") if len(parts) > 1 else parts[0]
+
+
+def _power_of_two(value: float) -> float:
+    """The nearest one. Folds then agree on it, and can train together."""
+    return float(2 ** np.round(np.log2(max(value, 1 / _LARGEST))))
 
 
 def _sorted(names: tuple[str, ...]) -> list[str]:

@@ -12,7 +12,7 @@ from bagwise.estimators.networks import LARGE_BAG, power_of_two
 def rie_defaults(sizes: np.ndarray, schema: Schema, target: Target) -> dict[str, Any]:
     bags = power_of_two(len(sizes))
     large = sizes.mean() > LARGE_BAG
-    batch_size = 8 if large else int(np.clip(bags // 32, 16, 256))
+    batch_size = 8 if large else int(np.clip(bags // 32, 8 if sizes.mean() > 24 else 16, 256))
     return {
         "hidden": 128,
         "dropout": 0.25,

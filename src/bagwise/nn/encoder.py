@@ -25,20 +25,18 @@ class Lists:
 Rows: TypeAlias = Tensor | SparseRows | Lists | tuple["Rows", ...]
 
 
-def tensors_of(node: Node, members: int, device: torch.device, dtype: torch.dtype) -> Rows:
+def tensors_of(node: Node, members: int, device: torch.device) -> Rows:
     """A tree that a schema has transformed, in the form that `mirror`'s module takes."""
     if isinstance(node, Bag):
-        items = tensors_of(node.child, members, device, dtype)
+        items = tensors_of(node.child, members, device)
         return Lists(items, Segments.of(node.sizes, members, device))
     if isinstance(node, Record):
-        return tuple(tensors_of(part, members, device, dtype) for part in _parts(node))
+        return tuple(tensors_of(part, members, device) for part in _parts(node))
     assert isinstance(node, Numbers)
     if not sparse.issparse(node.values):
-        return tensor_of(node.values, device).to(dtype)[None]
-    transposed = (
-        _sparse_rows(node.values.tocsc(), device, dtype) if torch.is_grad_enabled() else None
-    )
-    return _sparse_rows(node.values, device, dtype, transposed)
+        return tensor_of(node.values, device)[None]
+    transposed = _sparse_rows(node.values.tocsc(), device) if torch.is_grad_enabled() else None
+    return _sparse_rows(node.values, device, transposed)
 
 
 def tensor_of(array: np.ndarray, device: torch.device) -> Tensor:
@@ -85,8 +83,8 @@ def _parts(record: Record) -> list[Node]:
 
 
 def _sparse_rows(
-    matrix: Matrix, device: torch.device, dtype: torch.dtype, transposed: SparseRows | None = None
+    matrix: Matrix, device: torch.device, transposed: SparseRows | None = None
 ) -> SparseRows:
     columns = tensor_of(matrix.indices, device)
     offsets = tensor_of(matrix.indptr, device).to(columns.dtype)
-    return SparseRows(columns, offsets, tensor_of(matrix.data, device), dtype, transposed)
+    return SparseRows(columns, offsets, tensor_of(matrix.data, device), transposed)

@@ -81,7 +81,7 @@ class SparseLinear(nn.Module):
 
     def forward(self, x: SparseRows) -> Tensor:
         product = sparse_product(x, self.table.flatten(1)).unflatten(1, self.table.shape[1:])
-        return (self.bias + product.transpose(0, 1)).to(x.dtype).contiguous()
+        return product.transpose(0, 1).contiguous() + self.bias
 
 
 class Perceptron(nn.Module):

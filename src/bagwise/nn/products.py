@@ -8,6 +8,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 _LARGE = 2**24  # multiplications, from which oneDNN repays its start-up
+_THIN = 16  # outputs
 
 
 def dense_product(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
@@ -19,13 +20,36 @@ def dense_product(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
     members, _, outputs = weight.shape
     if x.dtype != weight.dtype:
         weight, bias = weight.to(x.dtype), bias.to(x.dtype)
-    elif rows * inputs * outputs >= _LARGE and outputs >= 16 and x.is_cpu:
+    elif rows * inputs * outputs >= _LARGE and outputs >= _THIN and x.is_cpu:
         share = members // groups
         parts = [_as_convolution(x[at // share], weight[at], bias[at]) for at in range(members)]
         return torch.stack(parts) if members > 1 else parts[0][None]
     if groups != members:
         x = x[:, None].expand(-1, members // groups, -1, -1).flatten(0, 1)
+    if outputs < _THIN and rows >= 32 and x.dtype == torch.float32:
+        return _ThinProduct.apply(x, weight) + bias
     return torch.baddbmm(bias, x, weight)
+
+
+class _ThinProduct(torch.autograd.Function):
+    """MKL is ten times quicker when a product has few rows than when it has few columns."""
+
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, weight: Tensor) -> Tensor:
+        across = weight.mT.clone(memory_format=torch.contiguous_format)
+        ctx.save_for_backward(x, across)
+        return torch.bmm(across, x.mT).mT.contiguous()
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, Tensor]:
+        x, across = ctx.saved_tensors
+        outer = gradient * across if across.shape[1] == 1 else torch.bmm(gradient, across)
+        return outer, transposed_times(gradient, x).mT
+
+
+def transposed_times(thin: Tensor, x: Tensor) -> Tensor:
+    """thinᵀ x, laid out so that the product counts as one with few rows."""
+    return torch.bmm(thin.mT.clone(memory_format=torch.contiguous_format), x)
 
 
 def _as_convolution(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
@@ -41,8 +65,6 @@ class SparseRows:
     columns: Tensor
     offsets: Tensor
     values: Tensor
-    #: The type in which later layers compute.
-    dtype: torch.dtype
     transposed: "SparseRows | None" = None
 
     def times(self, table: Tensor) -> Tensor:

@@ -5,6 +5,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from bagwise.nn.products import transposed_times
+
 RELATIONS = ("weighted", "hard")
 
 
@@ -42,7 +44,7 @@ class _PairSum(torch.autograd.Function):
         zero = length < 1e-12
         inverse = length.reciprocal_().masked_fill_(zero, 0)
         scaled = s * inverse
-        v = torch.bmm(scaled.to(e.dtype).mT, e)
+        v = transposed_times(scaled.to(e.dtype), e)
         along = torch.bmm(v, e.mT).mT * inverse
         t = (s.sum(dim=1, keepdim=True) - along).sub_(s * zero)
         ctx.save_for_backward(e, inverse, scaled, v, along, t)
@@ -54,4 +56,6 @@ class _PairSum(torch.autograd.Function):
         gradient = 2 * gradient[:, None]
         pull = scaled * gradient
         radial = e * ((pull * along).sum(dim=-1, keepdim=True) * inverse).to(e.dtype)
+        if v.shape[1] == 1 and e.dtype == torch.float32:
+            return radial.addcmul_(pull, v, value=-1), t * gradient
         return radial.baddbmm_(pull.to(e.dtype), v, alpha=-1), t * gradient

@@ -44,7 +44,7 @@ class Inputs:
 
     def rows(self, prepared: Node) -> Rows:
         if self.scaler is None:
-            return tensors_of(prepared, self.members, self.device, self.dtype)
+            return tensors_of(prepared, self.members, self.device)
         assert isinstance(prepared, Numbers)
         return self.scored(prepared.values[None])
 

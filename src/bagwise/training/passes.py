@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from bagwise import progress
+from bagwise.data.bags import Bags
 from bagwise.data.source import BagSource
 from bagwise.nn.layers import Stack, fold_state
 from bagwise.training import devices
@@ -21,8 +22,8 @@ from bagwise.training.loop import Run
 from bagwise.training.order import overlapping
 from bagwise.training.workers import run_all
 
-# A pass is as large as still pays: on a processor, while its weights stay in the cache.
 _MOST_MEMBERS = {"cpu": 20, "cuda": 256}
+_CACHED_ACTIVATIONS = 2**19  # of one layer in one step, beyond which a processor waits for memory
 _WORTH_BFLOAT16 = 2**13  # values in a batch
 
 
@@ -35,7 +36,7 @@ def train_folds(
 ) -> list[Trained]:
     """Train every fold. Which share a pass depends on neither free memory nor any workers."""
     passes, places = [], []
-    for together in _drawing_together(bags, folds, alone=encoder is not None):
+    for together in _drawing_together(bags, folds, device, alone=encoder is not None):
         used = [folds[at].train for at in together]
         pool = np.unique(
             np.concatenate(used + [folds[at].probe for at in together if _probes(folds[at])])
@@ -45,7 +46,7 @@ def train_folds(
         local = [_within(pool, folds[at]) for at in together]
         for place, fold in enumerate(local):
             membership[place, fold.train] = True
-        for stacked in _stackable(pooled, local, device):
+        for stacked in _stackable(pooled, local):
             chosen = [local[place] for place in stacked]
             passes.append(Pass(pooled, chosen, membership, stacked, seed, device, encoder))
             places += [together[place] for place in stacked]
@@ -63,20 +64,36 @@ def _within(pool: np.ndarray, fold: Fold) -> Fold:
     return replace(fold, train=pool.searchsorted(fold.train), probe=probe)
 
 
-def _drawing_together(bags: BagSource, folds: Sequence[Fold], *, alone: bool) -> list[list[int]]:
+def _drawing_together(
+    bags: BagSource, folds: Sequence[Fold], device: str, *, alone: bool
+) -> list[list[int]]:
     """A user's encoder may mix rows, as batch norm does, so it never sees another fold's bags."""
-    alike: dict[Hashable, list[int]] = defaultdict(list)
+    alike: dict[tuple[int, int], list[int]] = defaultdict(list)
     for at, fold in enumerate(folds):
-        apart = alone or fold.schema.scaler is None
-        alike[("fold", at) if apart else fold.recipe.batch_size].append(at)
+        room = 1 if alone or fold.schema.scaler is None else _room(bags, fold, device)
+        alike[room, fold.recipe.batch_size].append(at)
     return [
-        [ats[place] for place in group]
-        for ats in alike.values()
+        [ats[place] for place in part]
+        for (room, _), ats in alike.items()
         for group in overlapping([folds[at].train for at in ats], len(bags))
+        for part in np.array_split(group, -(-len(group) // room))
     ]
 
 
-def _stackable(bags: BagSource, folds: Sequence[Fold], device: str) -> list[list[int]]:
+def _room(bags: BagSource, fold: Fold, device: str) -> int:
+    """How many such folds it pays to stack. For bags on disk, each stack is one more reading."""
+    on_gpu, members = devices.means_cuda(device), fold.design.members
+    if not isinstance(bags, Bags):
+        return max(1, _MOST_MEMBERS["cuda"] // members)
+    room = _MOST_MEMBERS["cuda" if on_gpu else "cpu"] // members
+    rows = (
+        np.minimum(bags.sizes, fold.recipe.max_instances or np.inf).mean() * fold.recipe.batch_size
+    )
+    activations = _CACHED_ACTIVATIONS * (256 if on_gpu else 1)
+    return max(1, min(room, int(activations // (rows * members * fold.design.hidden[0]))))
+
+
+def _stackable(bags: BagSource, folds: Sequence[Fold]) -> list[list[int]]:
     alike: dict[Hashable, list[int]] = defaultdict(list)
     for at, fold in enumerate(folds):
         scaler, cap = fold.schema.scaler, fold.recipe.max_instances
@@ -85,11 +102,7 @@ def _stackable(bags: BagSource, folds: Sequence[Fold], device: str) -> list[list
             alike[at].append(at)
         else:
             alike[fold.design, fold.recipe, scaler.layout].append(at)
-    passes, most = [], _MOST_MEMBERS["cuda" if devices.means_cuda(device) else "cpu"]
-    for ats in alike.values():
-        per_pass = max(1, most // folds[ats[0]].design.members)
-        passes += [part.tolist() for part in np.array_split(ats, -(-len(ats) // per_pass))]
-    return passes
+    return list(alike.values())
 
 
 @dataclass(frozen=True, eq=False)
