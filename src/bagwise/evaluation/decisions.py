@@ -1,0 +1,169 @@
+"""From a model's output to the labels and tables that users see."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from bagwise.data import metrics
+from bagwise.data.target import Target
+from bagwise.errors import InputError, nearest
+
+# fmt: off
+_NEGATIVE_WORDS = frozenset({
+    "0", "absent", "alive", "allowed", "authentic", "background", "benign", "clean", "control",
+    "controls", "ctrl", "f", "false", "fine", "free", "genuine", "good", "ham", "harmless",
+    "healthy", "inactive", "legit", "legitimate", "low", "n", "neg", "negative", "no", "non",
+    "none", "normal", "not", "ok", "other", "others", "pass", "passed", "real", "rest", "safe", "stable",
+    "survived", "valid", "wild", "wildtype", "without", "wt",
+})
+_POSITIVE_WORDS = frozenset({
+    "1", "abnormal", "active", "anomaly", "attack", "bad", "cancer", "case", "defect", "defective",
+    "disease", "diseased", "fail", "failed", "fake", "fault", "faulty", "fraud", "high", "infected",
+    "malicious", "malignant", "malware", "metastasis", "mutant", "mutated", "phishing", "pos",
+    "positive", "present", "sick", "spam", "t", "toxic", "true", "tumor", "tumour", "y", "yes",
+})
+# fmt: on
+
+
+def likely_positive(y: np.ndarray) -> Any:
+    """Which of two labels is the finding: the larger number, by its wording, or else the rarer.
+
+    >>> likely_positive(np.array(["tumour", "tumour", "normal"], dtype=object))
+    'tumour'
+    """
+    counts = pd.Series(y).value_counts().sort_index()
+    first, second = counts.index.tolist()
+    numbers = pd.to_numeric(counts.index, errors="coerce")
+    if not numbers.isna().any():
+        return first if numbers[0] > numbers[1] else second
+    lean = _leaning(first, second) - _leaning(second, first) or counts[second] - counts[first]
+    return first if lean > 0 else second
+
+
+def _leaning(label: Any, other: Any) -> int:
+    """Above zero for a label that sounds like a finding, below for one that sounds like none."""
+    text, other = str(label).casefold(), str(other).casefold()
+    words = set(re.findall(r"[^\W_]+", text)) - set(re.findall(r"[^\W_]+", other))
+    denial = text in {prefix + other for prefix in ("non", "not", "no", "un", "in")}
+    if words & _NEGATIVE_WORDS or text.endswith("-") or (denial and other not in _NEGATIVE_WORDS):
+        return -1
+    return int(bool(words & _POSITIVE_WORDS) or text.endswith("+"))
+
+
+def named_class(name: Any, classes: np.ndarray) -> Any:
+    """The class that a user means: `"1"` finds 1.0, and `"Tumour"` finds `"tumour"`."""
+    labels = classes.tolist()
+    for key in (lambda label: label, _spelling):
+        for label in labels:
+            if key(label) == key(name):
+                return label
+    raise InputError(f"There is no class {str(name)!r}. {nearest(str(name), labels)}")
+
+
+def _spelling(label: Any) -> Any:
+    text = str(label).strip().casefold()
+    try:
+        return float(text)
+    except ValueError:
+        return {"true": 1.0, "false": 0.0}.get(text, text)
+
+
+@dataclass(frozen=True, eq=False)
+class Decision:
+    """How outputs become answers.
+
+    *Outputs* are probabilities, [bags, classes], or values, [bags]. *Answers* are class numbers,
+    a boolean matrix of [bags, labels], or values.
+    """
+
+    target: Target
+    #: The positive class of a binary task, else `None`.
+    positive: Any = None
+    threshold: float | None = None
+
+    @classmethod
+    def of(
+        cls, target: Target, y: np.ndarray, positive: Any = None, threshold: float | None = None
+    ) -> Self:
+        """Check the user's choices against the task. `y` suggests the positive class."""
+        if threshold is not None and not 0 <= threshold <= 1:
+            raise InputError(f"The threshold is a probability, from 0 to 1; got {threshold}.")
+        if threshold is not None and target.task not in ("binary", "multilabel"):
+            raise InputError(
+                f"A threshold needs two classes or several labels a bag; this is {target.task}."
+            )
+        if target.task == "binary":
+            chosen = likely_positive(y) if positive is None else positive
+            return cls(target, named_class(chosen, target.classes), threshold)
+        if positive is not None:
+            raise InputError(f"A positive class needs two classes; this task is {target.task}.")
+        return cls(target, None, threshold)
+
+    @property
+    def column(self) -> int:
+        """The positive class's number."""
+        return self.target.classes.tolist().index(self.positive)
+
+    def truth(self, y: np.ndarray) -> np.ndarray:
+        """Labels as answers."""
+        if self.target.task == "regression":
+            return y.astype(np.float64)
+        return y.astype(bool) if self.target.task == "multilabel" else self.target.codes(y)
+
+    def answers(self, outputs: np.ndarray, model: Any = None) -> np.ndarray:
+        """By the threshold if there is one, else by the model's own rule, else the likeliest."""
+        if self.target.task == "regression":
+            return outputs
+        if self.threshold is not None and self.target.task == "binary":
+            return np.where(outputs[:, self.column] >= self.threshold, self.column, 1 - self.column)
+        if self.threshold is not None:
+            return outputs >= self.threshold
+        if model is not None:
+            return self.truth(model.decide(outputs[:, self.columns_of(model)]))
+        return outputs > 0.5 if self.target.task == "multilabel" else outputs.argmax(axis=1)
+
+    def columns_of(self, model: Any) -> np.ndarray:
+        """Where a model's classes stand among all: its training bags may have lacked some."""
+        if self.target.task == "multilabel":
+            return self.target.classes
+        return self.target.codes(np.asarray(model.classes_))
+
+    def measures(
+        self, truth: np.ndarray, answers: np.ndarray, outputs: np.ndarray
+    ) -> dict[str, float]:
+        if self.target.task == "binary":
+            at = self.column
+            return metrics.binary_measures(truth == at, answers == at, outputs[:, at])
+        if self.target.task == "multiclass":
+            return metrics.multiclass_measures(truth, answers, outputs)
+        if self.target.task == "multilabel":
+            return metrics.multilabel_measures(truth, answers, outputs)
+        return metrics.regression_measures(truth, answers)
+
+    def names(self, label_names: Sequence[str] = ()) -> list[str]:
+        """What each class, or each of several labels, is called in the name of a column."""
+        if self.target.task == "multilabel" and len(label_names) == len(self.target.classes):
+            return list(label_names)
+        return [str(label) for label in self.target.classes.tolist()]
+
+    def label_columns(
+        self, title: str, answers: np.ndarray, label_names: Sequence[str] = ()
+    ) -> dict[str, np.ndarray]:
+        """Answers as the user's own labels: a column `title`, or `title_NAME` for each label."""
+        if self.target.task == "multilabel":
+            return self.columns(title, answers.astype(np.int64), label_names)
+        return {title: self.target.classes[answers] if len(self.target.classes) else answers}
+
+    def columns(
+        self, title: str, outputs: np.ndarray, label_names: Sequence[str] = ()
+    ) -> dict[str, np.ndarray]:
+        """A column `title_NAME` for each class. Values have no classes, and give none."""
+        return {
+            f"{title}_{name}": outputs[:, at] for at, name in enumerate(self.names(label_names))
+        }

@@ -1,0 +1,142 @@
+"""Finding the features that alone reproduce the label.
+
+A sample of the bags is enough to tell: a leak holds for all of them. A column of numbers counts
+if its mean, least or greatest value in a bag sorts the bags by label, and a column of text if its
+value names the label.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from scipy.special import gammaln
+
+from bagwise.data.bags import Bags
+from bagwise.data.folds import strata_of
+from bagwise.data.nodes import Bag, Node, Numbers, Record, Text, dense, offsets_of
+from bagwise.data.target import Task
+
+_SAMPLE_BAGS = 1000
+_MOST_SPARSE_COLUMNS = 2048
+_MOST_LABELS = 32
+_BLOCK_VALUES = 2**22
+_AGREEMENT = 0.98
+_CHANCE = 0.001  # of a report on features that are noise
+_SUSPECTS = 8
+
+
+def giveaways(bags: Bags, truth: np.ndarray, task: Task) -> list[str]:
+    """`truth` holds class numbers, a boolean matrix or values."""
+    sample = _sample(truth, task)
+    bags, truth = (bags, truth) if len(sample) == len(bags) else (bags.take(sample), truth[sample])
+    labels = truth.T[:_MOST_LABELS].astype(int) if task == "multilabel" else [truth]
+    found: dict[str, None] = {}
+    for path, leaf, offsets in _leaves(bags.root.child, bags.offsets, ""):
+        if isinstance(leaf, Text):
+            if task != "regression" and any(_names(leaf, offsets, label) for label in labels):
+                found[path or "value"] = None
+            continue
+        columns, views = _pooled(leaf, offsets)
+        for view in views:
+            ranks = _ranks(view)
+            for label in labels:
+                test = _follows if task == "regression" else _sorts
+                for at in columns[test(ranks, label)]:
+                    name = leaf.names[at] if leaf.names else f"x{at}"
+                    found[f"{path}.{name}".lstrip(".")] = None
+    return list(found)
+
+
+def _sample(truth: np.ndarray, task: Task) -> np.ndarray:
+    """Taken from each stratum in turn, so that a rare class is well represented."""
+    order = np.random.default_rng(0).permutation(len(truth))
+    strata = strata_of(truth, regression=task == "regression")[order]
+    turn = pd.Series(strata).groupby(strata).cumcount().to_numpy()
+    return np.sort(order[np.argsort(turn, kind="stable")[:_SAMPLE_BAGS]])
+
+
+def _leaves(
+    node: Node, offsets: np.ndarray, path: str
+) -> Iterator[tuple[str, Numbers | Text, np.ndarray]]:
+    """Each leaf, with the offsets at which the outermost bags start in it."""
+    if isinstance(node, Bag):
+        yield from _leaves(node.child, node.offsets[offsets], path)
+    elif isinstance(node, Record):
+        yield from _leaves(node.numbers, offsets, path)
+        for name, field in node.fields.items():
+            yield from _leaves(field, offsets, f"{path}.{name}".lstrip("."))
+    elif len(node) and (isinstance(node, Text) or node.width):
+        yield path, node, offsets
+
+
+def _pooled(leaf: Numbers, offsets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Columns, and their mean, least and greatest values, [3, bags, columns]."""
+    values, columns = leaf.values, np.arange(leaf.width)
+    if sparse.issparse(values):
+        columns, uses = np.unique(values.indices, return_counts=True)
+        columns = np.sort(columns[np.argsort(-uses)[:_MOST_SPARSE_COLUMNS]])
+        values = values[:, columns]
+    sizes = np.diff(offsets)
+    pooled = np.full((3, len(sizes), len(columns)), np.nan)
+    pooled[0, sizes > 0] = 0
+    step = max(1, _BLOCK_VALUES // max(len(columns), 1))
+    for start in range(0, len(leaf), step):
+        block = dense(values[start : start + step])
+        cuts = (offsets - start).clip(0, len(block))
+        for bag in np.flatnonzero(np.diff(cuts)):
+            rows, (total, least, most) = block[cuts[bag] : cuts[bag + 1]], pooled[:, bag]
+            total += rows.sum(axis=0, dtype=np.float64)
+            np.fmin(least, np.fmin.reduce(rows), out=least)
+            np.fmax(most, np.fmax.reduce(rows), out=most)
+    # Rounding would give a constant column a mean that depends on the bag's size.
+    pooled[0] = np.clip(pooled[0] / np.maximum(sizes, 1)[:, None], pooled[1], pooled[2])
+    return columns, pooled[:1] if sizes.max() == 1 else pooled
+
+
+def _ranks(view: np.ndarray) -> np.ndarray:
+    """Centred columns of unit length. A missing value ranks last."""
+    ranks = pd.DataFrame(view).rank(na_option="bottom").to_numpy() - (len(view) + 1) / 2
+    return ranks / np.maximum(np.linalg.norm(ranks, axis=0), 1e-9)
+
+
+def _follows(ranks: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """The columns that rise or fall with `values`."""
+    correlation = np.abs(_ranks(values[:, None])[:, 0] @ ranks)
+    return np.flatnonzero((correlation > 0.995) & (len(values) >= 12))
+
+
+def _sorts(ranks: np.ndarray, label: np.ndarray) -> list[int]:
+    """The columns in which each class has a range of its own, where chance would not do that."""
+    codes = pd.factorize(label)[0]
+    counts = np.bincount(codes)
+    orders = gammaln(len(codes) + 1) - gammaln(counts + 1).sum() - gammaln(len(counts) + 1)
+    if len(counts) < 2 or orders < np.log(3 * max(ranks.shape[1], 1) / _CHANCE):
+        return []
+    members = sparse.csr_array((1 / counts[codes], (codes, np.arange(len(codes)))))
+    centres = members @ ranks
+    suspects = np.argsort(-(counts @ centres**2))[:_SUSPECTS]
+    found = []
+    for column in suspects:
+        # Lay the classes end to end, in the order of their centres, along the sorted column.
+        classes = np.argsort(centres[:, column])
+        values = ranks[:, column]
+        ordered, cuts = np.sort(values), offsets_of(counts[classes])[1:-1]
+        bounds = (ordered[cuts - 1] + ordered[cuts]) / 2
+        for side in ("left", "right"):
+            right = classes[np.searchsorted(bounds, values, side)] == codes
+            if (np.bincount(codes, right) / counts).mean() >= _AGREEMENT:
+                found.append(int(column))
+    return sorted(set(found))
+
+
+def _names(leaf: Text, offsets: np.ndarray, label: np.ndarray) -> bool:
+    """Whether a bag's first value predicts its label from the other bags with that value."""
+    values = np.where(np.diff(offsets) > 0, leaf.codes[offsets[:-1].clip(max=len(leaf) - 1)], -2)
+    table = pd.DataFrame({"value": values, "label": label})
+    alike = table.groupby(["value", "label"])["label"].transform("size") - 1
+    others = table.groupby("value")["label"].transform("size") - 1
+    recall = (alike > others / 2).groupby(label).mean()
+    return len(label) >= 12 and len(recall) > 1 and recall.mean() >= _AGREEMENT

@@ -1,0 +1,41 @@
+"""Signs that a score is too good: a feature that gives the label away, and repeated bags."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from bagwise.data.bags import Bags
+from bagwise.data.source import BagSource
+from bagwise.data.target import Target
+from bagwise.errors import listed
+from bagwise.evaluation.giveaways import giveaways
+from bagwise.evaluation.splits import Split
+from bagwise.evaluation.twins import twins
+
+
+def find_leaks(
+    bags: BagSource, truth: np.ndarray, target: Target, splits: Sequence[Split]
+) -> list[str]:
+    """A sentence for each sign. The features of bags on disk are not searched."""
+    leaks = []
+    if isinstance(bags, Bags) and (names := giveaways(bags, truth, target.task)):
+        subject = "The feature" if len(names) == 1 else "Each of the features"
+        leaks.append(
+            f"{subject} {listed(names)} alone reproduces the label. If it will not be known for "
+            "new bags, leave it out with --drop."
+        )
+    first = twins(bags)
+    seen = np.zeros(len(bags), bool)
+    if (first != np.arange(len(bags))).any():
+        for train, test in splits:
+            seen[test] |= np.isin(first[test], first[train])
+    if seen.any():
+        pair = np.flatnonzero(first == first[seen.argmax()])[:2]
+        leaks.append(
+            f"Identical bags are on both sides of a split: {seen.sum():,} of the test bags had a "
+            f"copy in training, such as {listed(bags.ids[pair])}. Remove the copies, or give them "
+            "one group."
+        )
+    return leaks
