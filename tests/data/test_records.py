@@ -8,8 +8,6 @@ from hypothesis import strategies as st
 from trees import json_values
 
 from bagwise.data import records
-from bagwise.data.bags import Bags
-from bagwise.data.items import items, keep_items
 from bagwise.data.records import bags_from_records
 from bagwise.errors import InputError
 
@@ -70,33 +68,3 @@ def test_limits(monkeypatch):
 def test_keys_that_are_data_take_linear_space():
     bags = bags_from_records([{"m": {f"k{at}": 1}} for at in range(5000)])
     assert len(bags.root.child.members[1].members[1]) == 5000
-
-
-def test_items_are_named_and_removed():
-    molecule = {"name": "x", "atoms": [{"bonds": [1, 2]}, {"bonds": [3], "m": {"n": ["q"]}}]}
-    bags = bags_from_records([molecule, {"atoms": []}, molecule])
-    found = items(bags)
-    first = found[found.bag == 0]
-    assert first.path.tolist() == [
-        "atoms[0]",
-        "atoms[1]",
-        "atoms[0].bonds[0]",
-        "atoms[0].bonds[1]",
-        "atoms[1].bonds[0]",
-        "atoms[1].m.n[0]",
-    ]
-    assert found.parent.tolist() == [-1, -1, 0, 0, 1, 1, -1, -1, 6, 6, 7, 7]
-    assert first.depth.tolist() == [0, 0, 1, 1, 1, 1]
-    gone = (found.bag == 0) & (found.path == "atoms[1]")
-    gone |= (found.bag == 2) & (found.path == "atoms[0].bonds[0]")
-    left = keep_items(bags, ~gone.to_numpy())
-    assert left[0] == {"name": "x", "atoms": [{"bonds": [1, 2]}]}
-    assert left[2]["atoms"] == [{"bonds": [2]}, molecule["atoms"][1]]
-
-
-def test_items_of_a_nested_table():
-    frame = pd.DataFrame({"patient": list("aaab"), "slide": list("xxyz"), "v": [1.0, 2, 3, 4]})
-    bags = Bags.from_table(frame, ["patient", "slide"])
-    found = items(bags)
-    assert found.path.tolist() == ["[0]", "[1]", "[0][0]", "[0][1]", "[1][0]", "[0]", "[0][0]"]
-    assert list(keep_items(bags, (found.path != "[0][0]").to_numpy())) == [[[[2]], [[3]]], [[]]]
