@@ -1,0 +1,1 @@
+"""Kernel ridge regression on bags, with held-out predictions in closed form."""

@@ -1,0 +1,206 @@
+"""Ways to describe a bag by one vector. Each costs time linear in its instances."""
+
+from dataclasses import dataclass
+from typing import ClassVar, NamedTuple, Self
+
+import numpy as np
+from scipy import sparse
+
+from bagwise.data.bags import Bags
+from bagwise.data.nodes import Matrix, Numbers
+from bagwise.data.schema import Schema
+from bagwise.data.source import BagSource
+from bagwise.estimators.instances import Instances, polar
+from bagwise.estimators.reductions import (
+    pooled,
+    products,
+    spread_sample,
+    squared_distances,
+    squared_lengths,
+    times_rows,
+    unit_rows,
+    with_data,
+)
+from bagwise.saved import saved
+
+_LANDMARKS = 384
+_SPARSE_LANDMARKS = 256
+
+
+class View(NamedTuple):
+    #: Of each kernel on the view; 0 is the linear kernel.
+    widths: tuple[float, ...]
+    #: Whether each column is replaced by its rank among bags.
+    ranked: bool = False
+
+
+def _landmarks(instances: Instances, bags: Bags, most: int, rng: np.random.Generator) -> Matrix:
+    rows = spread_sample(bags.sizes, most, rng)
+    return instances.of(bags.singletons().take(rows))
+
+
+@saved("DenseViews")
+@dataclass(frozen=True, eq=False)
+class DenseViews:
+    """Column statistics of z-scores and of directions, and closeness to landmark instances."""
+
+    VIEWS: ClassVar[dict[str, View]] = {
+        "statistics": View((2, 0)),
+        "directions": View((1,)),
+        "ranked statistics": View((1,), ranked=True),
+        "ranked maxima": View((1,), ranked=True),
+        "nearest instances": View((1,)),
+        "nearest directions": View((1,)),
+        "density": View((0.5,)),
+        "totals": View((0,)),
+    }
+
+    instances: Instances
+    landmarks: np.ndarray
+    #: The mean squared distance between landmarks, and from one to its near neighbours.
+    far: float
+    near: float
+
+    @classmethod
+    def fit(cls, instances: Instances, bags: Bags, rng: np.random.Generator) -> Self:
+        landmarks = _landmarks(instances, bags, _LANDMARKS, rng)
+        distances = squared_distances(landmarks, landmarks)
+        far = float(distances.mean()) + 1e-3
+        rank = min(8, len(landmarks) - 1)
+        near = float(np.partition(distances, rank, axis=1)[:, rank].mean())
+        return cls(instances, landmarks, far, max(near, far / 100))
+
+    def features(self, bags: BagSource) -> dict[str, Matrix]:
+        means, peaks = pooled(bags, self._describe, max(self.landmarks.shape))
+        mean, square, direction, direction_square, density = means
+        high, low, direction_high, direction_low, nearest, aligned = peaks
+        sizes = bags.sizes[:, None].astype(np.float32)
+        nearest = np.exp(nearest * (self.near / self.far)) * (sizes > 0)
+        aligned = np.exp(aligned / np.sqrt(squared_lengths(self.landmarks) + 1e-6))
+        return {
+            "statistics": np.hstack([mean, high, low, _spread(mean, square)]),
+            "directions": np.hstack(
+                [direction, direction_high, direction_low, _spread(direction, direction_square)]
+            ),
+            "ranked statistics": np.hstack([mean, high, low]),
+            "ranked maxima": high,
+            "nearest instances": nearest,
+            "nearest directions": aligned - aligned.mean(axis=1, keepdims=True),
+            "density": np.sqrt(density),
+            "totals": np.hstack([mean * sizes, sizes]),
+        }
+
+    def _describe(self, bags: Bags) -> tuple[list[Matrix], list[Matrix]]:
+        rows = self.instances.of(bags)
+        shrink = 1 / np.sqrt(squared_lengths(rows) + 1e-6)
+        directions = times_rows(rows, shrink)
+        dots = products(rows, self.landmarks)
+        closeness = squared_distances(rows, self.landmarks, dots)
+        closeness *= -1 / self.near
+        dots *= shrink[:, None]
+        density = np.exp(np.maximum(closeness, -60))  # stops short of slow, denormal numbers
+        return (
+            [rows, rows**2, directions, directions**2, density],
+            [rows, -rows, directions, -directions, closeness, dots],
+        )
+
+
+def _spread(mean: np.ndarray, square: np.ndarray) -> np.ndarray:
+    """A standard deviation, kept from magnifying the rounding in a variance near zero."""
+    return 1.5 * np.sqrt(np.maximum(square - mean**2, 0) + 1e-2 * square.mean(axis=1)[:, None])
+
+
+@saved("SparseViews")
+@dataclass(frozen=True, eq=False)
+class SparseViews:
+    """Which columns a bag uses, and how long its instances are. Nothing is made dense."""
+
+    VIEWS: ClassVar[dict[str, View]] = {
+        "maxima": View((0, 1)),
+        "means": View((0,)),
+        "lengths": View((0.3,)),
+        "longest instances": View((0, 0.5)),
+        "nearest directions": View((1,)),
+        "totals": View((0,)),
+    }
+
+    instances: Instances
+    landmarks: Matrix
+
+    @classmethod
+    def fit(cls, instances: Instances, bags: Bags, rng: np.random.Generator) -> Self:
+        return cls(instances, unit_rows(_landmarks(instances, bags, _SPARSE_LANDMARKS, rng)))
+
+    def features(self, bags: BagSource) -> dict[str, Matrix]:
+        means, (peak, longest, aligned) = pooled(bags, self._describe, _SPARSE_LANDMARKS // 4)
+        mean, attended, scalars = means
+        sizes = bags.sizes[:, None].astype(np.float32)
+        attention, length = np.maximum(scalars[:, 0], 1), scalars[:, 1:]
+        lengths = np.hstack([np.log1p(longest), np.log1p(length), np.log1p(sizes) / 4])
+        roots = with_data(mean, np.sign(mean.data) * np.sqrt(np.abs(mean.data)))
+        return {
+            "maxima": unit_rows(peak),
+            "means": unit_rows(roots),
+            "lengths": lengths,
+            "longest instances": _beside(times_rows(attended, 1 / attention), lengths[:, :1] / 2),
+            "nearest directions": aligned,
+            "totals": _beside(times_rows(mean, sizes[:, 0]), sizes),
+        }
+
+    def _describe(self, bags: Bags) -> tuple[list[Matrix], list[Matrix]]:
+        rows = self.instances.of(bags)
+        lengths, directions = polar(rows)
+        attention = (1 + lengths) ** 3
+        return (
+            [rows, times_rows(directions, attention), np.c_[attention, lengths]],
+            [abs(rows), lengths[:, None], products(directions, self.landmarks)],
+        )
+
+
+def _beside(values: Matrix, columns: np.ndarray) -> Matrix:
+    return sparse.hstack([values, sparse.csr_array(columns)], format="csr")
+
+
+@saved("SummaryViews")
+@dataclass(frozen=True, eq=False)
+class SummaryViews:
+    """For bags on disk, or very large ones: each column's mean and maximum.
+
+    The summaries depend on nothing learned, so one pass over the data serves every fold.
+    """
+
+    VIEWS: ClassVar[dict[str, View]] = {
+        "ranked means": View((0, 1), ranked=True),
+        "ranked maxima": View((0, 1), ranked=True),
+    }
+
+    schema: Schema
+
+    def features(self, bags: BagSource) -> dict[str, Matrix]:
+        return self.of_summaries(summaries(bags, self.schema))
+
+    def of_summaries(self, statistics: list[Numbers]) -> dict[str, Matrix]:
+        assert self.schema.scaler is not None
+        matched = (self.schema.scaler.matched(numbers) for numbers in statistics)
+        bounded = (np.nan_to_num(values).clip(-1e15, 1e15) for values in matched)
+        return dict(zip(self.VIEWS, bounded, strict=True))
+
+
+def summaries(bags: BagSource, schema: Schema) -> list[Numbers]:
+    """Each bag's mean and its maximum, unscaled."""
+    names = None
+
+    def describe(chunk: Bags) -> tuple[list[Matrix], list[Matrix]]:
+        nonlocal names
+        numbers = schema.numbers(chunk)
+        names = numbers.names
+        values = numbers.values.astype(np.float32, copy=False)
+        values = values.toarray() if sparse.issparse(values) else values
+        return [values], [values]
+
+    with np.errstate(over="ignore", invalid="ignore"):
+        (mean,), (peak,) = pooled(bags, describe, bags.width // 4)
+    return [Numbers(mean, names), Numbers(peak, names)]
+
+
+Views = DenseViews | SparseViews | SummaryViews
