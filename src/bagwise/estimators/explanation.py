@@ -89,7 +89,7 @@ def item_contributions(
     """
     with progress.task("Explaining", len(bags)) as advance:
         for run in runs(np.maximum(bags.sizes, 1), min(_NESTED_INSTANCES, rows_a_call(bags))):
-            items = Items(bags.load(run.start, run.stop))
+            items = Items(bags.load(run.start, run.stop), getattr(model, "schema_", None))
             yield run.start, items, _by_class(model.target_, item_shares(model, items))
             advance(run.stop - run.start)
 

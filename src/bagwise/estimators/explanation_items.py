@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,10 +12,12 @@ from scipy import sparse
 from bagwise.data.bags import Bags
 from bagwise.data.json_node import LIST, NULL, Json
 from bagwise.data.nodes import Bag, Node, Numbers, Record, Text, offsets_of, ranges
+from bagwise.data.schema import Schema
 
 #: The path of a bag that is one record: it stands for the fields outside all lists.
 RECORD = "(record)"
 
+_INDEX = r"\[\d*\]"
 _NOTHING, _VALUES, _ALL = range(3)  # what a row keeps: its own values, or its lists' items too
 _Place = tuple[str, ...]  # the way from the root to a node
 
@@ -28,11 +31,22 @@ def has_lists(node: Node) -> bool:
     return isinstance(node, Bag)
 
 
-class Items:
-    """A tree of items for each bag. Item `i` is bag `i` itself, and parents precede children."""
+def _values_pattern(schema: Schema | None) -> str:
+    """Matches the paths, without positions, of vectors and of all that a model leaves out."""
+    lines = [] if schema is None else schema.outline()
+    paths = [line["path"] for line in lines if line["kind"] == "vector" or not line["used"]]
+    plain = (re.escape(re.sub(_INDEX, "", path)).replace(r"\*", ".+") for path in paths)
+    return rf"\.?(?:{'|'.join(plain)})(?:\.|$)" if paths else ""
 
-    def __init__(self, bags: Bags) -> None:
-        self.bags = bags
+
+class Items:
+    """A tree of items for each bag. Item `i` is bag `i` itself, and parents precede children.
+
+    A list that `schema` reads as one vector, or does not use, is a value and has no items.
+    """
+
+    def __init__(self, bags: Bags, schema: Schema | None = None) -> None:
+        self.bags, self._values = bags, _values_pattern(schema)
         self._places: dict[_Place, tuple[int, np.ndarray]] = {}
         self._nodes = {0: bags.root.child}  # by their first item
         own = np.arange(len(bags))
@@ -71,6 +85,9 @@ class Items:
                 listed = node.child.keys.codes < 0
                 keys = node.child.keys.strings().to_numpy(zero_copy_only=False)
                 paths[~listed] += "." + keys[~listed]
+            if place and self._values:
+                fields = pd.Series(paths[listed], dtype=object).str.replace(_INDEX, "", regex=True)
+                listed[listed] = ~fields.str.match(self._values).to_numpy(bool)
             rows = np.flatnonzero(listed)
             steps = (rows - node.offsets[owners[rows]]).astype(str).astype(object)
             paths[rows] += "[" + steps + "]"
@@ -113,11 +130,13 @@ class Items:
             kept.append((cuts, above))
             above = self.parent[above]
         cut, item = map(np.concatenate, zip(*kept, strict=True))
-        keeps = np.where(blank & (item == parents[cut]), _NOTHING, _VALUES)
+        keeps = np.where(blank & (item == parents[cut]), _INDEX = r"\[\d*\]"
+_NOTHING, _VALUES)
         keeps[: len(children)] = _ALL
         chosen = _Rows(item, cut, keeps)
         bag = self.bag[parents]
-        top = _Rows(bag, np.arange(len(bag)), np.where(blank & (bag == parents), _NOTHING, _VALUES))
+        top = _Rows(bag, np.arange(len(bag)), np.where(blank & (bag == parents), _INDEX = r"\[\d*\]"
+_NOTHING, _VALUES))
         root = self._list(self.bags.root, (), top, chosen)
         return Bags.of(root, self.bags.ids[bag], single=self.bags.single)
 
@@ -139,7 +158,7 @@ class Items:
 
     def _list(self, node: Bag, place: _Place, rows: _Rows, chosen: _Rows) -> Bag:
         first, listed = self._places[place]
-        # A row's members are all items of a list, or all fields of an object, which always stay.
+        # A row's members are all items or all values, and values always stay.
         starts, sizes = node.offsets[rows.at], node.offsets[rows.at + 1] - node.offsets[rows.at]
         filled = np.flatnonzero(sizes)
         sizes[filled[listed[starts[filled]] & (rows.keeps[filled] != _ALL)]] = 0

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from bagwise.data.dataset import Dataset
 from bagwise.evaluation.decisions import Decision
 from bagwise.report.wording import number, percent, shortened
 
@@ -20,8 +20,8 @@ class Wording:
     names: list[str]
 
     @classmethod
-    def of(cls, decision: Decision, dataset: Dataset) -> Wording:
-        return cls(decision, [shortened(name, 40) for name in decision.names(dataset.label_names)])
+    def of(cls, decision: Decision, label_names: Sequence[str]) -> Wording:
+        return cls(decision, [shortened(name, 40) for name in decision.names(label_names)])
 
     def label(self, answer: np.ndarray) -> str:
         """One bag's answer, or its truth."""

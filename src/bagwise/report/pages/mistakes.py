@@ -37,7 +37,7 @@ def tested_cards(
     result: CrossValidation, dataset: Dataset, rows: np.ndarray
 ) -> Iterator[tuple[Card, Evidence | None]]:
     """A card for each of these rows of `predictions`. Evidence needs the folds' models."""
-    wording = Wording.of(result.decision, dataset)
+    wording = Wording.of(result.decision, dataset.label_names)
     positions, folds = result.predictions[["position", "fold"]].to_numpy()[rows].T
     within = len(affordable(dataset.bags, positions))
     for count, (row, bag, fold) in enumerate(zip(rows, positions, folds, strict=True)):

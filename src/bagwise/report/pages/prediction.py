@@ -36,14 +36,20 @@ def prediction_page(
 ) -> str:
     """Each bag's prediction and top instances, with heatmaps where `dataset` has coordinates.
 
-    `decision` holds a positive class and a threshold. `outputs` saves predicting again: it is
-    what `predict_proba` gave, or a regressor's `predict`.
+    `decision` holds a positive class and a threshold, by default those that `bagwise fit` kept.
+    `outputs` saves predicting again: it is what `predict_proba` gave, or a regressor's `predict`.
     """
     model._require_fitted()
     bags, target = checked_bags(dataset.bags), model.target_
-    decision = decision or Decision.of(target, target.classes)
+    kept = getattr(model, "reporting_", {})
+    decision = decision or Decision.of(
+        target, target.classes, kept.get("positive"), kept.get("threshold")
+    )
     outputs = target.decode(model._scores(bags)) if outputs is None else outputs
-    answers, wording = decision.answers(outputs, model), Wording.of(decision, dataset)
+    answers, wording = (
+        decision.answers(outputs, model),
+        Wording.of(decision, kept.get("label_names") or dataset.label_names),
+    )
     order, featured = _orders(decision, answers, outputs)
     listed, featured = order[:_MOST_ROWS], featured[:_MOST_CARDS]
     explained = affordable(bags, pd.unique(np.concatenate([featured, listed])))
