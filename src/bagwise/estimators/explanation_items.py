@@ -130,13 +130,11 @@ class Items:
             kept.append((cuts, above))
             above = self.parent[above]
         cut, item = map(np.concatenate, zip(*kept, strict=True))
-        keeps = np.where(blank & (item == parents[cut]), _INDEX = r"\[\d*\]"
-_NOTHING, _VALUES)
+        keeps = np.where(blank & (item == parents[cut]), _NOTHING, _VALUES)
         keeps[: len(children)] = _ALL
         chosen = _Rows(item, cut, keeps)
         bag = self.bag[parents]
-        top = _Rows(bag, np.arange(len(bag)), np.where(blank & (bag == parents), _INDEX = r"\[\d*\]"
-_NOTHING, _VALUES))
+        top = _Rows(bag, np.arange(len(bag)), np.where(blank & (bag == parents), _NOTHING, _VALUES))
         root = self._list(self.bags.root, (), top, chosen)
         return Bags.of(root, self.bags.ids[bag], single=self.bags.single)
 
