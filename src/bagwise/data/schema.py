@@ -12,7 +12,7 @@ import numpy as np
 
 from bagwise.data.bags import Bags
 from bagwise.data.fields.column import Column
-from bagwise.data.fields.features import Level, side_by_side
+from bagwise.data.fields.features import Features, Level, side_by_side
 from bagwise.data.fields.inference import KINDS, Inference
 from bagwise.data.fields.structure import Group, NumberColumns
 from bagwise.data.nodes import Matrix, Numbers
@@ -75,14 +75,17 @@ class Schema:
     def transform(self, bags: Bags) -> Bags:
         if (scaler := self.scaler) is not None:
             return bags.with_instances(scaler.transform(self.numbers(bags)))
-        column = Column.of(bags)
-        features = self.instance.features(column)
+        return bags.with_instances(self.features(bags).node(len(bags.root.child)))
+
+    def features(self, bags: Bags) -> Features:
+        """The features of the instances, with each field's blocks still apart."""
+        features = self.instance.features(Column.of(bags))
         if not features.blocks and not features.lists:
             reasons = "".join(f" {path!r}: {why}." for path, why in self.left_out.items())
             raise InputError(
                 f"No field is left to learn from.{reasons[:300]} To use one, give it a kind."
             )
-        return bags.with_instances(features.node(len(column)))
+        return features
 
     def named_features(self, bags: Bags) -> tuple[Matrix, list[str]]:
         """The features that have readable names, [instances, features], and those names.

@@ -62,4 +62,10 @@ class FreeText(Field):
         if out.measuring:
             return
         self.vocabulary.add(text, column.path, out)
-        out.blocks.append((None, spread(text, hashing.trigrams(pc.utf8_lower(text.levels)))))
+        lower = pc.utf8_lower(text.levels)
+        if self.fine:
+            content = hashing.bytes_of(lower)
+            blocks = [hashing.grams(*content), hashing.words(*content)]
+        else:
+            blocks = [hashing.trigrams(lower)]
+        out.blocks += [(None, spread(text, block)) for block in blocks]

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from bagwise.data import hashing, strings, urls
@@ -13,7 +14,7 @@ from bagwise.data.fields.categories import Vocabulary, plain_text
 from bagwise.data.fields.column import Column, joined
 from bagwise.data.fields.features import Features, Field
 from bagwise.data.fields.text import add_make_up, spread
-from bagwise.data.nodes import Bag, Text, offsets_of
+from bagwise.data.nodes import Bag, Matrix, Text, offsets_of
 from bagwise.saved import saved
 
 _SEPARATORS = {"host": ".", "path": "/", "query": "&"}
@@ -60,12 +61,27 @@ class Url(Field):
         if out.measuring:
             return
         self.words["scheme"].add(_schemes(text, parts), f"{path}.scheme", out)
+        if self.fine:
+            out.blocks += [(None, spread(text, block)) for block in _fine_blocks(parts)]
         for name in filter(self.words.__contains__, _SEPARATORS):
             offsets, tokens = _tokens(text, parts, name)
             inner = Features()
             self.words[name].add(tokens, joined(path, name), inner)
             inner.blocks.append((None, spread(tokens, hashing.trigrams(tokens.levels))))
             out.lists.append((joined(path, name), offsets, inner))
+
+
+def _fine_blocks(parts: urls.Urls) -> list[Matrix]:
+    """The host and the rest apart, since either may be new; then the words and shape of both."""
+    slash, mark = (pa.scalar(sign, parts.host.type) for sign in "/?")
+    rest = pc.ascii_rtrim(pc.binary_join_element_wise(parts.path, parts.query, mark), "?")
+    whole = pc.binary_join_element_wise(parts.host, rest, slash)
+    return [
+        hashing.grams(*hashing.bytes_of(parts.host)),
+        hashing.grams(*hashing.bytes_of(pc.ascii_lower(rest))),
+        hashing.words(*hashing.bytes_of(pc.ascii_lower(whole))),
+        hashing.shapes(*hashing.bytes_of(whole)),
+    ]
 
 
 def _schemes(text: Text, parts: urls.Urls) -> Text:

@@ -1,0 +1,1 @@
+"""Models on the pooled leaves of a tree, which need no network."""
