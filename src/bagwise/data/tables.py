@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from bagwise.data.bags import Bags
+from bagwise.data.credentials import scrubbed
 from bagwise.data.nodes import Bag, Node, Numbers, Record, Text, offsets_of
 from bagwise.errors import InputError, listed, nearest
 
@@ -26,7 +27,8 @@ def node_from_frame(frame: pd.DataFrame) -> Numbers | Record:
     if block is frame:
         return numbers
     others = frame.drop(columns=numeric).astype("string")
-    return Record(numbers, {str(name): Text.of(column) for name, column in others.items()})
+    fields: dict[str, Node] = {str(name): scrubbed(Text.of(text)) for name, text in others.items()}
+    return Record(numbers, fields)
 
 
 def group_rows(keys: Sequence[np.ndarray]) -> tuple[np.ndarray | None, list[np.ndarray]]:

@@ -1,0 +1,79 @@
+"""The field's benchmark sets, by name."""
+
+from __future__ import annotations
+
+from importlib import resources
+from typing import TYPE_CHECKING
+
+from bagwise.datasets.files import fetch, homes, manifest
+from bagwise.errors import InputError, nearest
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from bagwise.data.dataset import Dataset
+
+_SPECIES = {"brown_creeper": 0, "winter_wren": 1}
+_WEB_TRAINING_BAGS = 75
+_MESSIDOR = "messidor/messidor.mat"
+
+
+def names() -> list[str]:
+    """What `load` takes. Of these, only `messidor` cannot be downloaded."""
+    return sorted([*manifest(), *_SPECIES, "messidor"])
+
+
+def load(name: str) -> Dataset:
+    """A benchmark set, from `BAGWISE_DATA` or the user's cache, else downloaded.
+
+    Labels are 1 and 0; `birds` has a column of them for each of its 13 species.
+    """
+    import numpy as np
+
+    from bagwise.datasets.birds import one_species, read_birds
+    from bagwise.io.reading import read
+
+    if (key := name.strip().lower()) not in names():
+        raise InputError(f"There is no benchmark called {name!r}. {nearest(name, names())}")
+    if key == "birds" or key in _SPECIES:
+        birds = read_birds(*fetch("birds"))
+        return one_species(birds, _SPECIES[key]) if key in _SPECIES else birds
+    dataset = read(_messidor() if key == "messidor" else fetch(key)[0])
+    assert dataset.y is not None
+    dataset.y = (dataset.y == np.max(dataset.y)).astype(np.int64)
+    if key.startswith("web"):
+        _restore_web(dataset)
+    return dataset
+
+
+def published() -> pd.DataFrame:
+    """The figures that the two papers print: paper, dataset, method, accuracy, sd and f1."""
+    import pandas as pd
+
+    with resources.files("bagwise.datasets").joinpath("published.csv").open("rb") as file:
+        return pd.read_csv(file)
+
+
+def _messidor() -> str:
+    for home in homes():
+        if (home / _MESSIDOR).is_file():
+            return str(home / _MESSIDOR)
+    raise InputError(
+        "messidor cannot be downloaded. Get its PRTools file (Kandemir and Hamprecht 2015) and "
+        f"save it as {homes()[0] / _MESSIDOR}."
+    )
+
+
+def _restore_web(dataset: Dataset) -> None:
+    """The files divide the training and the test part by different numbers: undo both."""
+    import numpy as np
+
+    from bagwise.data.bags import Bags
+
+    bags = dataset.bags
+    assert isinstance(bags, Bags)
+    border = bags.values.indptr[bags.offsets[_WEB_TRAINING_BAGS]]
+    for part in np.split(bags.values.data, [border]):
+        part[:] = np.round(part / part.min())
+    sides = np.where(np.arange(len(bags)) < _WEB_TRAINING_BAGS, "train", "test")
+    dataset.split = sides.astype(object)

@@ -1,0 +1,192 @@
+"""From a table with a row for each instance, or for each bag, to a Dataset."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bagwise.data.bags import Bags
+from bagwise.data.credentials import scrub
+from bagwise.data.dataset import Dataset
+from bagwise.data.nodes import Bag, offsets_of
+from bagwise.data.tables import group_rows, nest
+from bagwise.errors import InputError, listed
+from bagwise.io.annotating import annotate, type_labels
+from bagwise.io.cells import quoted, text_of
+from bagwise.io.features import choose_features, instances_of
+from bagwise.io.joining import columns_of
+from bagwise.io.names import find_all, no_column
+from bagwise.io.options import ReadOptions
+from bagwise.io.suggesting import likely_bags, likely_labels
+from bagwise.io.table import Table
+from bagwise.io.typed_tables import refuse_nested
+
+
+def assemble(table: Table, options: ReadOptions) -> Dataset:
+    options = _resolved(table, options)
+    left_out = _set_aside(table, options)
+    names = [name for name in table.names if name not in left_out]
+    roles = [name for name in options.roles if name in table.columns]
+    keys = options.bag or ((options.id,) if options.id in table.columns else ())
+    refuse_nested(table, [*roles, *keys])
+    if not options.bag and not options.single and not keys:
+        _refuse_forgotten_bag(table, names, options)
+    rows = np.arange(len(table))
+    if keys:
+        rows = rows[~_remove_rows_without_id(table, keys)]
+    codes, ids = _ids(table, keys, single=not options.bag)
+
+    type_labels(table, [name for name in options.label if name in roles], options)
+    columns = {name: table.columns[name] for name in roles}
+    numbers, texts, leaks = choose_features(table, names, options, codes[0])
+    left_out |= leaks
+    if not numbers and not texts:
+        reasons = "; ".join(f"{name!r} {why}" for name, why in list(left_out.items())[:8])
+        raise InputError(
+            f"{table.name} has no columns left to learn from: {reasons}. Use one with --keep."
+        )
+    order, levels = group_rows(codes)
+    root = nest(instances_of(numbers, texts, len(table), order), levels)
+    rows = rows if order is None else rows[order]
+    if table.hollow:
+        root, rows = _without_placeholders(root, rows, table)
+    dataset = annotate(
+        Bags.of(root, ids, single=not options.bag),
+        columns,
+        options,
+        name=table.name,
+        format=table.format,
+        owners=codes[0],
+        line=table.line,
+    )
+    dataset.rows, dataset.notes = rows, table.notes + dataset.notes
+    dataset.left_out = {name: left_out[name] for name in table.names if name in left_out}
+    if dataset.y is None and not options.for_model and not dataset.likely_labels:
+        dataset.likely_labels = likely_labels(table, names, codes[0])
+    if not options.for_model:
+        dataset.options |= {"columns": [*numbers, *texts]}
+        dataset.options |= {"text": list(texts)} if texts else {}
+        dataset.options |= {} if options.bag else {"single": True}
+    return dataset
+
+
+def _resolved(table: Table, options: ReadOptions) -> ReadOptions:
+    """The options, with each name spelt as the table spells it, and the format's own defaults."""
+    if options.for_model:
+        # The model knows its columns by their names at training.
+        spelt = {found: name for name, found in find_all(options.columns, table.names).items()}
+        spelt = {found: name for found, name in spelt.items() if name not in table.columns}
+        table.columns = {spelt.get(name, name): cells for name, cells in table.columns.items()}
+        if table.bag and not find_all(options.bag, table.names):
+            options = replace(options, bag=table.bag, label=table.label)
+    if not options.bag and not options.single and not (options.id and not options.labels):
+        options = replace(options, bag=table.bag)
+    if not options.label and not options.labels:
+        options = replace(options, label=table.label)
+    changes: dict[str, Any] = {}
+    for role in ("bag", "label", "group", "id", "split", "time", "keep", "drop", "text"):
+        value = getattr(options, role)
+        given = value if isinstance(value, tuple) else (value,) if value else ()
+        found = find_all(given, table.names) if given else {}
+        elsewhere = options.labels and role in ("label", "group", "id", "split", "time", "text")
+        for name in given:
+            if name not in found and (role == "bag" or not (elsewhere or options.for_model)):
+                raise no_column(table.name, name, role, table.names)
+        names = tuple(dict.fromkeys(found.get(name, name) for name in given))
+        changes[role] = names if isinstance(value, tuple) else next(iter(names), None)
+    return replace(options, **changes)
+
+
+def _set_aside(table: Table, options: ReadOptions) -> dict[str, str]:
+    """The columns that the options give another job, or none."""
+    for name in options.keep:
+        if name in options.label or name in options.drop:
+            other = "label" if name in options.label else "drop"
+            raise InputError(f"Column {name!r} is given as both --{other} and --keep. Choose one.")
+    if both := set(options.bag) & set(options.label):
+        raise InputError(f"Column {listed(both)} is given as both --bag and --label. Choose one.")
+    reasons = table.ignored | dict.fromkeys(options.drop, "was dropped on request")
+    if options.for_model and options.columns:
+        used = set(options.columns)
+        reasons |= {name: "is not used by the model" for name in table.names if name not in used}
+    reasons |= dict.fromkeys(table.label, "is the file's label")
+    reasons |= dict.fromkeys((*table.bag, *options.bag), "is the bag id")
+    reasons |= {options.id: "is the id"} if options.id else {}
+    reasons |= {name: f"is the {role}" for name, role in options.roles.items()}
+    if options.labels and not options.label:
+        shared = find_all(columns_of(options.labels), table.names).values()
+        reasons = dict.fromkeys(shared, "is also in the labels table") | reasons
+    return {
+        name: why
+        for name, why in reasons.items()
+        if name in table.columns and name not in options.keep
+    }
+
+
+def _refuse_forgotten_bag(table: Table, names: list[str], options: ReadOptions) -> None:
+    label = next((name for name in options.label if name in table.columns), None)
+    likely = [] if options.for_model else likely_bags(table, names, label)
+    if likely:
+        raise InputError(
+            f"{table.name} seems to have several rows for each bag. Name the column that groups "
+            f"them: --bag {likely[0]!r}"
+            + (f", or perhaps {listed(likely[1:], most=3)}" if likely[1:] else "")
+            + ". If each row is a whole bag, give --single."
+        )
+    if options.labels:
+        raise InputError(
+            f"To join {options.labels}, name the column of {table.name} that holds the ids: --bag "
+            f"if a bag has several rows, --id if it has one. It has {listed(table.names, most=20)}."
+        )
+    table.notes.append("With no --bag, each row is a bag of its own.")
+
+
+def _remove_rows_without_id(table: Table, keys: tuple[str, ...]) -> np.ndarray:
+    texts = [text_of(table.columns[key]) for key in keys]
+    missing = np.any([text.codes < 0 for text in texts], axis=0)
+    if not missing.any():
+        return missing
+    row = int(missing.argmax())
+    key, text = next((k, t) for k, t in zip(keys, texts, strict=True) if t.codes[row] < 0)
+    count = int(missing.sum())
+    only_first = count > 1 and len(text.levels) == np.count_nonzero(text.codes >= 0)
+    if 2 * count > len(table) or (only_first and len(keys) == 1 and 10 * count > len(table)):
+        raise InputError(
+            f"{table.place(row)}: column {key!r} is empty, as on {count:,} of {len(table):,} rows. "
+            "Every row needs its bag's id: if it is written once for each bag, fill it down."
+        )
+    table.notes.append(
+        f"Skipped {count:,} row(s) with no id in column {key!r}, the first on {table.line(row)}."
+    )
+    table.remove(missing)
+    return missing
+
+
+def _ids(
+    table: Table, keys: tuple[str, ...], single: bool
+) -> tuple[list[np.ndarray], np.ndarray | None]:
+    """For each level of nesting, each row's bag; and the ids of the outermost bags."""
+    if not keys:
+        return [np.arange(len(table))], None
+    texts = [text_of(table.columns[key]) for key in keys]
+    ids = np.array(scrub(texts[0].levels).to_pylist(), dtype=object)
+    if single and len(ids) < len(table):
+        row = int(pd.Series(texts[0].codes).duplicated().argmax())
+        raise InputError(
+            f"{table.place(row)}: the id {quoted(ids[texts[0].codes[row]])} comes a second time. "
+            f"If rows that share an id form a bag, give --bag {keys[0]!r} in place of --id."
+        )
+    alike = pd.Series(ids).str.casefold().duplicated(keep=False).to_numpy()
+    if alike.any():
+        table.notes.append(f"Ids that differ only in case are separate bags: {listed(ids[alike])}.")
+    return [text.codes for text in texts], ids
+
+
+def _without_placeholders(root: Bag, rows: np.ndarray, table: Table) -> tuple[Bag, np.ndarray]:
+    """Empty the bags whose one row only carried their id and label."""
+    if isinstance(root.child, Bag):
+        raise InputError(f"{table.name} has empty bags, which cannot be nested. Give one --bag.")
+    real = ~np.isin(rows, table.hollow)
+    sizes = np.bincount(root.owners[real], minlength=len(root))
+    return Bag(offsets_of(sizes), root.child.take(np.flatnonzero(real))), rows[real]

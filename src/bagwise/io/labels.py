@@ -1,0 +1,92 @@
+"""Label cells as values of their natural type."""
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from bagwise.errors import InputError, listed
+from bagwise.io.cells import Column, is_text, matches, text_of
+
+_OPPOSITES = [
+    ("true", "false"),
+    ("t", "f"),
+    ("yes", "no"),
+    ("y", "n"),
+    ("positive", "negative"),
+    ("pos", "neg"),
+    ("+", "-"),
+    ("present", "absent"),
+    ("active", "inactive"),
+]
+_HEALTHY = ("normal", "benign", "healthy", "background", "legitimate", "clean")
+_DECIMAL = r"[-+]?((0|[1-9]\d{0,14})(\.\d*)?|\.\d+)([eE][-+]?\d\d?)?"
+
+
+def coded(column: Column) -> tuple[np.ndarray, np.ndarray, list[str]]:
+    """Each cell's position among the distinct labels or -1, those labels, and notes on merges.
+
+    Labels that differ only in letter case or spacing are one, under their commonest spelling.
+    """
+    if not is_text(column):
+        if pa.types.is_nested(column.type):
+            raise InputError("A label must be one value, not a list or a record.")
+        cells = column.to_pandas(integer_object_nulls=True)
+        codes, values = pd.factorize(cells)
+        return codes, _whole(np.array(values.tolist())), []
+    text = text_of(column)
+    levels = np.array(text.levels.to_pylist(), dtype=object)
+    keys = np.array([" ".join(level.split()).casefold() for level in levels], dtype=object)
+    if matches(text.levels, _DECIMAL).all():
+        levels = keys = _whole(levels.astype(np.float64))
+    elif set(keys) <= {"true", "false"}:
+        levels = keys = keys == "true"
+    merged = pd.factorize(keys)[0]
+    counts = np.bincount(text.codes[text.codes >= 0], minlength=len(levels))
+    commonest_first = np.lexsort((-counts, merged))
+    values = levels[commonest_first[np.diff(merged[commonest_first], prepend=-1) > 0]]
+    respelt = [
+        f"{level!r} as {value!r}"
+        for level, value in zip(levels, values[merged], strict=True)
+        if level != value
+    ]
+    notes = [f"Read {', '.join(respelt[:5])}: they differ only in case."] if respelt else []
+    return np.append(merged, -1)[text.codes], values, notes
+
+
+def decode(codes: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """The values at `codes`. Where a code is -1: NaN among fractions, else `None`."""
+    if (codes >= 0).all():
+        return values[codes]
+    if values.dtype.kind == "f":
+        return np.append(values, np.nan)[codes]
+    return np.array([*values.tolist(), None], dtype=object)[codes]
+
+
+def _whole(values: np.ndarray) -> np.ndarray:
+    if values.dtype.kind == "f" and (np.abs(values) < 2**53).all() and (values % 1 == 0).all():
+        return values.astype(np.int64)
+    return values
+
+
+def positives(values: np.ndarray, positive: str | None) -> np.ndarray | None:
+    """Which of the distinct labels is the positive one, or `None` if that has to be said."""
+    keys = [str(value).casefold() for value in values.tolist()]
+    if positive is not None:
+        key = positive.strip().casefold()
+        return np.array([key in (each, f"{each}.0") for each in keys], dtype=bool)
+    for yes, no in [("1", "0"), ("1", "-1"), *_OPPOSITES]:
+        if set(keys) <= {yes, no}:
+            return np.array([key == yes for key in keys], dtype=bool)
+    if len(keys) == 2 and sum(key in _HEALTHY for key in keys) == 1:
+        return np.array([key not in _HEALTHY for key in keys])
+    return None
+
+
+def indicator(codes: np.ndarray, values: np.ndarray, name: str, file: str) -> np.ndarray:
+    """One of several label columns as 1, 0 and NaN."""
+    if (positive := positives(values, None)) is None:
+        raise InputError(
+            f"{file}: with several labels, each column must hold 0 and 1, or yes and no, but "
+            f"{name!r} holds {listed(values)}."
+        )
+    return np.append(positive, np.nan)[codes]

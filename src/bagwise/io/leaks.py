@@ -1,0 +1,94 @@
+"""Columns that would let a model read the label off a row's name or its place in the file."""
+
+import re
+
+import numpy as np
+import pyarrow as pa
+
+from bagwise.data.credentials import is_secret
+from bagwise.data.nodes import Text
+from bagwise.data.opaque import is_opaque, names_an_id
+from bagwise.io.annotating import SIDES
+from bagwise.io.cells import Column
+from bagwise.io.names import is_unnamed, words
+
+ROW_COUNTER = "counts the file's rows"
+_INDEX = re.compile(r"(row |df )?(index|idx)|level \d|row( ?(number|num|no|nr|id|names?))?|c0|")
+_MEASURES = {"year", "yr", "dose", "port", "age", "day", "week", "month", "hour"}
+_HELD_OUT = {*SIDES, "val", "valid", "validation", "dev", "holdout"}
+_FEW = 32
+
+
+def leak_by_name(name: str) -> str | None:
+    if is_unnamed(name):
+        return "has no name, like a saved index"
+    return "holds credentials" if is_secret(name) else None
+
+
+def leak_in_text(name: str, text: Text, owners: np.ndarray) -> str | None:
+    if 1 < len(text.levels) <= 9 and {s.casefold() for s in text.levels.to_pylist()} <= _HELD_OUT:
+        return "says which rows train and which test; give it as --split to use it"
+    if _is_index(name) and 2 * len(text.levels) > len(text):
+        return "is named as an index"
+    if is_opaque(text, name) or is_opaque(text, name, owners):
+        return "holds near-unique names"
+    return None
+
+
+def leak_in_numbers(name: str, column: Column, owners: np.ndarray) -> str | None:
+    if pa.types.is_boolean(column.type) or not is_whole(np.asarray(column[:_FEW])):
+        return None
+    named = _is_index(name) or names_an_id(name)
+    if not named and not may_count(np.asarray(column[:_FEW]), owners[:_FEW]):
+        return None
+    values = np.asarray(column).astype(np.float64)
+    if _is_index(name) and is_whole(values):
+        return "is named as an index"
+    if counts_rows(values, name):
+        return ROW_COUNTER
+    per_bag = np.zeros(owners.max() + 1)
+    per_bag[owners] = values
+    if (per_bag[owners] == values).all():
+        values = per_bag
+        if len(values) >= 10 and counts_rows(values, name):
+            return "counts the file's bags"
+    # A word such as "index" may end the name of a measurement: body mass index.
+    if named and "index" not in words(name) and len(np.unique(values)) >= max(3, 0.9 * len(values)):
+        return "holds near-unique ids"
+    return None
+
+
+def counts_rows(values: np.ndarray, name: str = "") -> bool:
+    """Whether these are row numbers, though rows may have been removed or shuffled since.
+
+    >>> counts_rows(np.arange(1.0, 9)), counts_rows(np.arange(2001.0, 2009))
+    (True, False)
+    """
+    if len(values) < 3 or np.isnan(values).any() or not is_whole(values):
+        return False
+    if _MEASURES & {word.removesuffix("s") for word in words(name)}:
+        return False
+    if values.min() >= 1800 and values.max() <= 2200:
+        return False
+    steps = np.diff(values)
+    if (steps == 1).all() and (values[0] in (0, 1) or len(values) >= 10):
+        return True
+    if len(values) < 20:
+        return False
+    gaps = np.diff(np.sort(values))
+    in_order = (steps > 0).all() or (steps < 0).all()
+    return bool(gaps.min() == 1 and (gaps == 1).mean() >= (0.5 if in_order else 0.9))
+
+
+def may_count(first: np.ndarray, owners: np.ndarray) -> bool:
+    """Whether a column that starts so could count rows or bags. Spares reading most columns."""
+    return len(set(first.tolist())) in (len(first), len(set(owners.tolist())))
+
+
+def is_whole(values: np.ndarray) -> bool:
+    values = values.astype(np.float64)
+    return bool(((values == np.floor(values)) | np.isnan(values)).all())
+
+
+def _is_index(name: str) -> bool:
+    return bool(_INDEX.fullmatch(" ".join(words(name))))
