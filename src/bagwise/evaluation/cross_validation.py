@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -14,7 +13,7 @@ from sklearn.base import clone, is_regressor
 
 from bagwise import progress
 from bagwise.data.examples import Examples
-from bagwise.data.target import Target, Task
+from bagwise.data.target import Task
 from bagwise.errors import InputError, listed
 from bagwise.evaluation import folding, splits, uncertainty
 from bagwise.evaluation.decisions import Decision
@@ -118,8 +117,7 @@ def cross_validate(
         label_names=label_names,
         random_state=random_state,
     )
-    shared = n_jobs is not None or client is not None
-    with workers.using(n_jobs=n_jobs, client=client) if shared else nullcontext():
+    with workers.using(n_jobs=n_jobs, client=client):
         original = bags if isinstance(bags, list) else None
         return folds.score(model, return_models=return_models, original=original)
 
@@ -147,8 +145,7 @@ class Folds:
         self.kept, self.examples, left_out = labelled_only(everything)
         self.label_names, self.random_state = label_names, random_state
         y = self.examples.labels()
-        target = Target.of_values(y) if regression else Target.of_classes(y)
-        self.decision = Decision.of(target, y, positive, threshold)
+        self.decision = Decision.for_labels(y, regression, positive, threshold)
         self.truth = self.decision.truth(y)
         self.plan = self._plan(len(everything), cv, repeats, split, times)
         self.notes = [*left_out, *self.plan.notes, *self._check()]

@@ -19,8 +19,8 @@ _NEGATIVE_WORDS = frozenset({
     "0", "absent", "alive", "allowed", "authentic", "background", "benign", "clean", "control",
     "controls", "ctrl", "f", "false", "fine", "free", "genuine", "good", "ham", "harmless",
     "healthy", "inactive", "legit", "legitimate", "low", "n", "neg", "negative", "no", "non",
-    "none", "normal", "not", "ok", "other", "others", "pass", "passed", "real", "rest", "safe", "stable",
-    "survived", "valid", "wild", "wildtype", "without", "wt",
+    "none", "normal", "not", "ok", "other", "others", "pass", "passed", "real", "rest", "safe",
+    "stable", "survived", "valid", "wild", "wildtype", "without", "wt",
 })
 _POSITIVE_WORDS = frozenset({
     "1", "abnormal", "active", "anomaly", "attack", "bad", "cancer", "case", "defect", "defective",
@@ -88,6 +88,13 @@ class Decision:
     threshold: float | None = None
 
     @classmethod
+    def for_labels(
+        cls, y: np.ndarray, regression: bool, positive: Any = None, threshold: float | None = None
+    ) -> Self:
+        target = Target.of_values(y) if regression else Target.of_classes(y)
+        return cls.of(target, y, positive, threshold)
+
+    @classmethod
     def of(
         cls, target: Target, y: np.ndarray, positive: Any = None, threshold: float | None = None
     ) -> Self:
@@ -145,6 +152,12 @@ class Decision:
         if self.target.task == "multilabel":
             return metrics.multilabel_measures(truth, answers, outputs)
         return metrics.regression_measures(truth, answers)
+
+    def measure_names(self) -> list[str]:
+        classes = len(self.target.classes)
+        outputs = np.zeros((1, classes) if classes else 1)
+        answers = self.answers(outputs)
+        return list(self.measures(answers, answers, outputs))
 
     def names(self, label_names: Sequence[str] = ()) -> list[str]:
         """What each class, or each of several labels, is called in the name of a column."""

@@ -1,0 +1,52 @@
+"""The `bagwise` command. Each command imports what it needs only when it runs."""
+
+from typing import Annotated
+
+import typer
+
+from bagwise import __version__
+from bagwise.cli import benchmark
+from bagwise.cli.declaring import register
+from bagwise.cli.demo import demo
+from bagwise.cli.evaluate import evaluate
+from bagwise.cli.fit import fit
+from bagwise.cli.inspection import inspect
+from bagwise.cli.predict import predict
+
+app = typer.Typer(
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["--help", "-h"], "max_content_width": 100},
+)
+
+
+def _version(asked: bool) -> None:
+    if asked:
+        print(f"bagwise {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _top(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    """Predict, explain, cluster and search groups of rows that have one label a group."""
+
+
+for command in (demo, inspect, evaluate, fit, predict):
+    register(app, command)
+
+papers = typer.Typer(
+    no_args_is_help=True, help="Rerun a paper's tables beside its printed figures."
+)
+register(papers, benchmark.rie)
+register(papers, benchmark.clustering)
+app.add_typer(papers, name="benchmark")
+
+
+def main(arguments: list[str] | None = None) -> None:
+    app(arguments, prog_name="bagwise")

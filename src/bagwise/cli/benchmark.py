@@ -1,0 +1,113 @@
+"""`bagwise benchmark rie` and `bagwise benchmark clustering`."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from bagwise.cli.options import Device, RunOptions, Seed, flag, option
+from bagwise.cli.terminal import say, show
+
+if TYPE_CHECKING:
+    from bagwise.evaluation.papers.cells import Findings
+
+
+@dataclass(frozen=True)
+class Scope:
+    sets: Annotated[
+        list[str] | None, option("NAMES", "Only these sets, such as musk1,fox or 'news.*'.")
+    ] = None
+    methods: Annotated[
+        list[str] | None, option("NAMES", "Only these methods, written the same way.")
+    ] = None
+    output: Annotated[
+        str,
+        option(
+            "FOLDER",
+            "For the tables and plots. Results already there are reused, so a run resumes.",
+            "--output",
+            "-o",
+        ),
+    ] = "bagwise-benchmarks"
+
+    def arguments(self) -> tuple[Path, list[str], list[str]]:
+        sets, methods = (
+            [name for item in given or () for name in item.replace(",", " ").split()]
+            for given in (self.sets, self.methods)
+        )
+        return Path(self.output) / "cells", sets, methods
+
+
+def rie(
+    *,
+    scope: Scope,
+    folds: Annotated[int, option("N", "Folds of cross-validation.", min=2)] = 10,
+    repeats: Annotated[int, option("N", "Deal the folds this many times.", min=1)] = 1,
+    steps: Annotated[
+        int | None, option("N", "Cut the paper's 10,000 training steps to this many.", min=1)
+    ] = None,
+    seed: Seed = 0,
+    device: Device = "auto",
+    running: RunOptions,
+) -> None:
+    """Rerun the RIE paper's tables, with auto and the regulariser's ablation."""
+    from bagwise.evaluation.papers.rie import rerun
+
+    with running.applied():
+        findings, notes = rerun(
+            *scope.arguments(), folds=folds, repeats=repeats, steps=steps, seed=seed, device=device
+        )
+    _write(findings, notes, Path(scope.output), "rie")
+
+
+def clustering(
+    *,
+    scope: Scope,
+    defaults: Annotated[
+        bool, flag("--defaults", "Use bagwise's fixed recipes, not the paper's network and grids.")
+    ] = False,
+    repeats: Annotated[int, option("N", "The number of 80/20 splits.", min=1)] = 5,
+    grid: Annotated[
+        int | None, option("N", "Search only this many random points of each grid.", min=1)
+    ] = None,
+    inner_folds: Annotated[
+        int, option("N", "Folds of the search inside each training part.", min=2)
+    ] = 3,
+    seed: Seed = 0,
+    device: Device = "auto",
+    running: RunOptions,
+) -> None:
+    """Rerun the clustering paper's table of CPC, triplet and magnet embeddings."""
+    from bagwise.evaluation.papers.embeddings import rerun, stem_of
+
+    with running.applied():
+        findings, notes = rerun(
+            *scope.arguments(),
+            defaults=defaults,
+            repeats=repeats,
+            grid=grid,
+            inner_folds=inner_folds,
+            seed=seed,
+            device=device,
+        )
+    _write(findings, notes, Path(scope.output), stem_of(defaults))
+
+
+def _write(findings: "Findings", notes: list[str], folder: Path, stem: str) -> None:
+    from bagwise.atomic import replacing
+    from bagwise.io.writing import write_table
+    from bagwise.report import plots
+    from bagwise.report.style import new_axes
+
+    say(*notes)
+    write_table(findings.results, folder / f"{stem}.csv")
+    with replacing(folder / f"{stem}.md") as scratch:
+        scratch.write_text(findings.markdown, encoding="utf-8")
+    for name, (ranks, difference) in findings.rankings.items():
+        with new_axes(6, 1.4 + 0.35 * len(ranks)) as ax, replacing(folder / name) as scratch:
+            plots.critical_difference(ranks, difference, ax).figure.savefig(scratch, facecolor="w")
+    for name, (against, measure, curves) in findings.curves.items():
+        with new_axes(6, 3.6) as ax, replacing(folder / name) as scratch:
+            plots.training_curves(curves, measure, ax, against=against)
+            ax.figure.savefig(scratch, facecolor="w")
+    show(findings.markdown.rstrip())
+    say(f"Wrote {stem}.md, {stem}.csv and the plots to {folder}.")

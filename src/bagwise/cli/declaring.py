@@ -1,0 +1,84 @@
+"""From a plain function to a command: shared options, sections of help, and clear failures."""
+
+import dataclasses
+import functools
+import inspect
+import warnings
+from collections import defaultdict
+from collections.abc import Callable
+from typing import Any
+
+import typer
+from typer.core import TyperCommand
+
+from bagwise import progress
+from bagwise.cli.terminal import bars, say
+from bagwise.errors import InputError
+
+_FAILED, _INTERRUPTED = 1, 130
+_LESS_MEMORY = (
+    "Out of memory. Try fewer --jobs, a smaller --param batch_size or --param max_instances, or "
+    "--device cpu. Earlier files are unchanged."
+)
+
+
+def register(app: typer.Typer, function: Callable[..., None], name: str | None = None) -> None:
+    """Add a command. A parameter whose type is a dataclass stands for an option per field."""
+    groups: dict[str, Any] = {}
+    parameters = []
+    for parameter in inspect.signature(function).parameters.values():
+        members = [parameter]
+        if dataclasses.is_dataclass(parameter.annotation):
+            groups[parameter.name] = parameter.annotation
+            members = list(inspect.signature(groups[parameter.name]).parameters.values())
+        parameters += [member.replace(kind=member.KEYWORD_ONLY) for member in members]
+
+    @functools.wraps(function)
+    def run(**given: Any) -> None:
+        for key, group in groups.items():
+            given[key] = group(**{f.name: given.pop(f.name) for f in dataclasses.fields(group)})
+        _guarded(functools.partial(function, **given))
+
+    run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    app.command(name, cls=_Sectioned)(run)
+
+
+def _guarded(work: Callable[[], None]) -> None:
+    try:
+        with progress.listening(bars()), warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: say(f"Warning: {message}")
+            return work()
+    except KeyboardInterrupt:
+        say("Interrupted. No file was left half written.")
+        raise typer.Exit(_INTERRUPTED) from None
+    except BrokenPipeError:
+        raise  # the reader has seen enough, and Typer ends quietly
+    except InputError as error:
+        message = str(error)
+    except OSError as error:
+        message = f"{error.filename}: " * bool(error.filename) + (error.strerror or str(error))
+    except MemoryError as error:
+        message = f"{_LESS_MEMORY} {error}"
+    except RuntimeError as error:
+        # PyTorch has no class for the CPU's allocator, and the system ends a greedy process.
+        signs = ("out of memory", "can't allocate memory", "SIGKILL")
+        if not any(sign in str(error) for sign in signs):
+            raise
+        message = _LESS_MEMORY
+    say(f"Error: {message}".strip(), style="red")
+    raise typer.Exit(_FAILED)
+
+
+class _Sectioned(TyperCommand):
+    """Help under headings. Typer has them only with Rich, which doubles the time that it takes."""
+
+    def format_options(self, ctx: Any, formatter: Any) -> None:
+        sections = defaultdict(list)
+        for parameter in self.get_params(ctx):
+            if record := parameter.get_help_record(ctx):
+                usual = "Arguments" if parameter.param_type_name == "argument" else "Options"
+                sections[getattr(parameter, "rich_help_panel", None) or usual].append(record)
+        for heading, records in sections.items():
+            with formatter.section(heading):
+                formatter.write_dl(records)

@@ -1,0 +1,96 @@
+"""Reading a command's data, and guarding and writing its files."""
+
+import io
+import os
+import sys
+from collections.abc import Iterable
+from contextlib import redirect_stdout
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from bagwise.cli.options import DataOptions
+from bagwise.cli.terminal import say, show
+from bagwise.errors import InputError, listed
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from bagwise.data.dataset import Dataset
+
+
+def read_data(data: str, options: DataOptions, model: Any = None, quiet: bool = False) -> "Dataset":
+    """A file, a folder or a benchmark. With a saved `model`, as its training data was read."""
+    from bagwise import datasets
+    from bagwise.io.reading import read
+
+    given = options.given()
+    if not Path(data).exists() and data in datasets.names():
+        if unused := [name.replace("_", "-") for name in given if name != "positive"]:
+            raise InputError(f"The benchmark {data} is read as published: leave out --{unused[0]}.")
+        dataset = datasets.load(data)
+    elif model is None:
+        dataset = read(data, **given)
+    else:
+        dataset = read(data, **(getattr(model, "reading_", {}) | given), for_model=True)
+    if not quiet:
+        bags = dataset.bags
+        say(f"Read {len(bags):,} bags of {bags.sizes.sum():,} instances ({dataset.format}).")
+        if dataset.left_out and model is None:
+            say(f"Not features: {listed(dataset.left_out)}. `bagwise inspect` says why.")
+        say(*dataset.notes)
+    return dataset
+
+
+def check_outputs(
+    data: str | None,
+    options: DataOptions,
+    *,
+    tables: Iterable[str | None] = (),
+    report: str | None = None,
+    others: Iterable[str | None] = (),
+    inputs: Iterable[str | None] = (),
+) -> None:
+    """Refuse, before the work starts, whatever could not be written or would replace an input."""
+    from bagwise.io.writing import check_output, table_suffix
+
+    named = [path for path in tables if path not in (None, "-")]
+    paths = [path for path in (*named, report, *others) if path is not None]
+    for at, path in enumerate(paths):
+        if path in ("", "-"):
+            raise InputError(f"Only a table can go to standard output: give a file for {path!r}.")
+        check_output(path, [data, options.labels, options.slides, *inputs])
+        if not os.access(Path(path).resolve().parent, os.W_OK):
+            raise InputError(f"Cannot write {path}: its folder is read-only.")
+        if Path(path).resolve() in [Path(earlier).resolve() for earlier in paths[:at]]:
+            raise InputError(f"Two outputs are both called {path}. Give each its own name.")
+    for table in named:
+        table_suffix(str(table))
+    if report is not None and not report.lower().endswith((".html", ".htm")):
+        raise InputError(f"The report is a web page: end its name with .html; got {report}.")
+
+
+def write_page(page: str, path: str) -> None:
+    from bagwise.atomic import replacing
+
+    with replacing(path) as scratch:
+        scratch.write_text(page, encoding="utf-8")
+    say(f"Wrote the report to {path}.")
+
+
+def title_of(data: str) -> str:
+    return "standard input" if data == "-" else Path(data).resolve().name
+
+
+def write_result(table: "pd.DataFrame", path: str | None, what: str) -> None:
+    """To a file, or to standard output, where a terminal gets no raw control characters."""
+    from bagwise.io.writing import write_table
+
+    if path not in (None, "-"):
+        write_table(table, path)
+        say(f"Wrote {len(table):,} {what} to {path}.")
+    elif sys.stdout.isatty():
+        with redirect_stdout(io.StringIO()) as text:
+            write_table(table, None)
+        show(text.getvalue().removesuffix("\n"))
+    else:
+        write_table(table, None)

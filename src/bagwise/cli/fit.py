@@ -1,0 +1,59 @@
+"""`bagwise fit`."""
+
+from typing import Annotated
+
+from bagwise.cli import files, models
+from bagwise.cli.options import Data, DataOptions, ModelOptions, RunOptions, Task, Threshold, option
+from bagwise.cli.terminal import say
+
+
+def fit(
+    data: Data,
+    *,
+    output: Annotated[str, option("MODEL", "The model file to write.", "--output", "-o")],
+    model: Annotated[str, option("NAME", models.MODEL_HELP)] = "auto",
+    task: Task = "auto",
+    threshold: Threshold = None,
+    reading: DataOptions,
+    training: ModelOptions,
+    running: RunOptions,
+) -> None:
+    """Train a model on the labelled bags, and save it.
+
+    The model remembers how the data was read, its positive class and its threshold. With --split,
+    the test bags are left out.
+    """
+    models.check_names([model])
+    files.check_outputs(data, reading, others=[output])
+    dataset, regression = models.with_task(files.read_data(data, reading), task, reading)
+
+    from bagwise.data.examples import Examples
+    from bagwise.evaluation import splits
+    from bagwise.evaluation.cross_validation import labelled_only
+    from bagwise.evaluation.decisions import Decision
+    from bagwise.evaluation.leaks import find_leaks
+
+    kept, examples, notes = labelled_only(Examples.of(dataset.bags, dataset.y, dataset.groups))
+    say(*notes)
+    if reading.split and dataset.split is not None and "test" in dataset.split[kept]:
+        plan = splits.given(examples, dataset.split[kept])
+        examples = examples.take(plan.splits[0][0])
+        say("The split's test bags are left out of training.", *plan.notes)
+    y = examples.labels()
+    decision = Decision.for_labels(y, regression, reading.positive, threshold)
+    models.announce(decision, dataset, task)
+    for leak in find_leaks(examples.bags, decision.truth(y), decision.target, []):
+        say(f"Possible leak: {leak}", style="yellow")
+    fitted = models.predictors([model], regression, training, reading, dataset)[model]
+    with running.applied():
+        fitted.fit(examples.bags, y, groups=examples.groups)
+    fitted.reading_ = dataset.options
+    fitted.reporting_ = {
+        "positive": decision.positive,
+        "threshold": threshold,
+        "label_names": list(dataset.label_names),
+    }
+    fitted.save(output)
+    if hasattr(fitted, "describe"):
+        say(fitted.describe())
+    say(f"Trained {model} on {len(examples):,} bags, and wrote {output}.")

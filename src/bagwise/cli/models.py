@@ -1,0 +1,89 @@
+"""From options and labels to a model that is ready to fit."""
+
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+from bagwise.cli.options import DataOptions, ModelOptions, pairs
+from bagwise.cli.terminal import say
+from bagwise.errors import InputError, listed, nearest
+from bagwise.estimators.catalogue import MODELS, make_model
+
+if TYPE_CHECKING:
+    from bagwise.data.dataset import Dataset
+    from bagwise.evaluation.decisions import Decision
+
+MODEL_HELP = f"One of {', '.join(MODELS)}."
+
+
+def check_names(names: list[str]) -> None:
+    """Catch a misspelt model before the data is read."""
+    for name in names:
+        if name not in MODELS:
+            raise InputError(f"There is no model called {name!r}. {nearest(name, MODELS)}")
+
+
+def kinds_of(kind: list[str] | None, reading: DataOptions, dataset: "Dataset") -> dict[str, str]:
+    """What `--kind` says, and that a kept column is not to be left out again as an id."""
+    from bagwise.data.bags import Bags
+
+    flat = not isinstance(dataset.bags, Bags) or dataset.bags.flat
+    return dict.fromkeys(() if flat else reading.keep or (), "keep") | pairs("--kind", kind)
+
+
+def configure(
+    models: dict[str, Any], options: ModelOptions, reading: DataOptions, dataset: "Dataset"
+) -> None:
+    """Set the seed, device, kinds and parameters, each on those of `models` that take it."""
+    params = options.params()
+    known = {key for model in models.values() for key in model.get_params(deep=False)}
+    if options.kind and "kinds" not in known:
+        raise InputError(f"{' and '.join(models)} takes plain numbers only: leave out --kind.")
+    for key in params.keys() - known:
+        raise InputError(
+            f"There is no parameter {key!r} of {' or '.join(models)}. {nearest(key, sorted(known))}"
+        )
+    kinds = kinds_of(options.kind, reading, dataset) or None
+    settings = {"random_state": options.seed, "device": options.device, "kinds": kinds} | params
+    for model in models.values():
+        own = model.get_params(deep=False)
+        model.set_params(**{key: value for key, value in settings.items() if key in own})
+
+
+def predictors(
+    names: list[str],
+    regression: bool,
+    options: ModelOptions,
+    reading: DataOptions,
+    dataset: "Dataset",
+) -> dict[str, Any]:
+    models = {name: make_model(name, regression=regression) for name in names}
+    configure(models, options, reading, dataset)
+    return models
+
+
+def with_task(dataset: "Dataset", task: str, reading: DataOptions) -> tuple["Dataset", bool]:
+    """The dataset with its labels as the task needs them, and whether that is regression."""
+    from bagwise.evaluation.tasks import pose
+
+    if dataset.y is None:
+        likely = dataset.likely_labels
+        raise InputError(
+            "The data has no labels. Name their column with --label"
+            + (f": perhaps {listed(likely)}." if likely else ", or a table of them with --labels.")
+        )
+    task = "regression" if task == "auto" and reading.aggregate else task
+    y, names, regression = pose(dataset.y, task)
+    return replace(dataset, y=y, label_names=names or dataset.label_names), regression
+
+
+def announce(decision: "Decision", dataset: "Dataset", task: str) -> None:
+    """Say what is to be predicted, since it may have been inferred."""
+    target = decision.target
+    what = {
+        "binary": f"two classes, of which {str(decision.positive)!r} is positive",
+        "multiclass": f"{len(target.classes):,} classes",
+        "multilabel": f"several labels a bag, {listed(decision.names(dataset.label_names))}",
+        "regression": "regression",
+    }[target.task]
+    changing = "--positive" if target.task == "binary" else "--task" * (task == "auto")
+    say(f"Task: {what}" + (f" ({changing} changes that)." if changing else "."))

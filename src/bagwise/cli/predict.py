@@ -1,0 +1,90 @@
+"""`bagwise predict`."""
+
+from dataclasses import replace
+from typing import Annotated
+
+import typer
+
+from bagwise.cli import files
+from bagwise.cli.options import (
+    Data,
+    DataOptions,
+    Device,
+    Output,
+    Report,
+    RunOptions,
+    Threshold,
+    flag,
+    option,
+)
+from bagwise.cli.terminal import say
+from bagwise.errors import InputError
+
+
+def predict(
+    model: Annotated[str, typer.Argument(metavar="MODEL", help="A file that `fit` wrote.")],
+    data: Data,
+    *,
+    output: Output = None,
+    instances: Annotated[
+        str | None, option("FILE", "Also write a score for each instance, in the data's order.")
+    ] = None,
+    explain: Annotated[
+        bool, flag("--explain", "Add each instance's signed contribution to --instances.")
+    ] = False,
+    threshold: Threshold = None,
+    report: Report = None,
+    reading: DataOptions,
+    device: Device = "auto",
+    running: RunOptions,
+) -> None:
+    """Predict each bag with a saved model.
+
+    The data is read as the model's training data was. Options given here take the place of those.
+    """
+    if explain and not instances:
+        raise InputError("--explain adds columns to the table of instances: give --instances FILE.")
+    if instances == "-" and output in (None, "-"):
+        raise InputError("Only one table can go to standard output: give -o a file.")
+    files.check_outputs(data, reading, tables=[output, instances], report=report, inputs=[model])
+
+    from bagwise.cli.tables import bag_table, instance_table
+    from bagwise.estimators.model_file import load
+    from bagwise.estimators.predictor import Predictor
+    from bagwise.evaluation.decisions import Decision
+    from bagwise.evaluation.folding import ask
+    from bagwise.io.writing import write_table
+
+    fitted = load(model)
+    if not isinstance(fitted, Predictor):
+        raise InputError(
+            f"{model} holds a {type(fitted).__name__}, which predicts no label. "
+            "Use it with `bagwise embed`, `cluster` or `neighbors`."
+        )
+    if "device" in fitted.get_params(deep=False):
+        fitted.set_params(device=device)
+    saved = getattr(fitted, "reporting_", {})
+    decision = Decision.of(
+        fitted.target_,
+        fitted.target_.classes,
+        saved.get("positive") if reading.positive is None else reading.positive,
+        saved.get("threshold") if threshold is None else threshold,
+    )
+    if decision.threshold is not None:
+        label = "A label" if decision.positive is None else repr(str(decision.positive))
+        say(f"{label} is predicted from a probability of {decision.threshold:g}.")
+    dataset = files.read_data(data, reading, fitted)
+    dataset = replace(dataset, label_names=tuple(saved.get("label_names", dataset.label_names)))
+    with running.applied():
+        answers, outputs = ask(fitted, dataset.bags, decision)
+        scored = instance_table(fitted, dataset, decision, explain) if instances else None
+    if scored is not None:
+        write_table(scored, instances)
+        say(f"Wrote {len(scored):,} instances' scores to {instances}.")
+    if report:
+        from bagwise.report.pages import prediction_page
+
+        title = files.title_of(data)
+        page = prediction_page(fitted, dataset, title=title, decision=decision, outputs=outputs)
+        files.write_page(page, report)
+    files.write_result(bag_table(dataset, decision, answers, outputs), output, "predictions")

@@ -1,0 +1,35 @@
+"""How well models find the instances that matter, where those are known."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from bagwise.data.metrics import roc_auc
+from bagwise.data.source import BagSource
+from bagwise.evaluation.cross_validation import CrossValidation
+
+
+def instance_auc(result: CrossValidation, bags: BagSource, labels: Sequence[np.ndarray]) -> float:
+    """The ROC AUC of the test bags' instance scores, averaged over folds and labels.
+
+    `labels` holds 1, 0 or NaN for each instance, and `result` must have kept its models. NaN
+    unless the task has two classes or several labels a bag.
+    """
+    if result.models is None:
+        raise ValueError("Scoring instances needs cross_validate(..., return_models=True).")
+    if result.task not in ("binary", "multilabel"):
+        return np.nan
+    columns: slice | list[int] = slice(None)
+    if result.task == "binary":
+        # Marked instances stand for the class whose bags hold them, whichever is called positive.
+        marked = np.array([(labels[at] == 1).any() for at in result.predictions["position"]])
+        columns = [int(np.bincount(result.truth[marked], minlength=2).argmax())]
+    areas = []
+    for model, (_, test) in zip(result.models, result.splits, strict=True):
+        scores = np.concatenate(model.predict_instances(bags.take(test)))[:, columns]
+        truth = np.concatenate([labels[at] for at in test]).reshape(scores.shape)
+        for known, score in zip(truth.T, scores.T, strict=True):
+            given = ~np.isnan(known)
+            areas.append(roc_auc(known[given] == 1, score[given]))
+    return float(pd.Series(areas).mean())

@@ -1,0 +1,1 @@
+"""Rerunning the two papers' tables beside their printed figures."""
