@@ -56,6 +56,11 @@ def trigrams(strings: pa.Array) -> Matrix:
     return rows
 
 
+def fine_trigrams(content: np.ndarray, offsets: np.ndarray) -> Matrix:
+    """The counts of each string's trigrams, in `FINE_SLOTS`."""
+    return counted(trigram_codes(content, offsets) * _MIXER, offsets)
+
+
 def grams(content: np.ndarray, offsets: np.ndarray) -> Matrix:
     """The counts of each string's runs of 3 and of 5 bytes, in `FINE_SLOTS`."""
     codes = trigram_codes(content, offsets) * _MIXER

@@ -48,12 +48,14 @@ def spread(text: Text, of_levels: Matrix) -> Matrix:
 @saved("TextField")
 @dataclass(frozen=True, eq=False)
 class FreeText(Field):
-    #: The values that recur, such as the names of ingredients.
+    #: The values that recur, such as the names of ingredients. Fine slots make them needless.
     vocabulary: Vocabulary
     fine: bool
 
     @classmethod
     def fit(cls, column: Column, fine: bool) -> Self:
+        if fine:
+            return cls(Vocabulary((), cased=False), fine)
         return cls(Vocabulary.fit(column.text, column.bags, fewest_bags=3, most=1024), fine)
 
     def encode(self, column: Column, out: Features) -> None:
@@ -65,7 +67,7 @@ class FreeText(Field):
         lower = pc.utf8_lower(text.levels)
         if self.fine:
             content = hashing.bytes_of(lower)
-            blocks = [hashing.grams(*content), hashing.words(*content)]
+            blocks = [hashing.fine_trigrams(*content), hashing.words(*content)]
         else:
             blocks = [hashing.trigrams(lower)]
         out.blocks += [(None, spread(text, block)) for block in blocks]

@@ -45,9 +45,10 @@ class Kernel:
     ) -> tuple[Self, np.ndarray]:
         basis = _view(leaves, blocks)
         distances = _distances(basis, basis, blocks).astype(np.float64)
-        width = (1.0 if blocks else 2 * float(distances.mean())) + 1e-6
+        np.fill_diagonal(distances, 0)
+        width = (0.7 if blocks else 2 * float(distances.mean())) + 1e-6
         kernel = np.exp(-distances / width)
-        spread = max(float(kernel.diagonal().mean() - kernel.mean()), 0.01)
+        spread = max(1 - float(kernel.mean()), 0.01)
         goals = goals_of(lesson.targets, lesson.task)
         kernel = kernel / spread + OFFSET
         coefficients, held_out = dual_ridge(

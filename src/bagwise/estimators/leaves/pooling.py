@@ -58,7 +58,9 @@ class _Pool:
         for names, block in features.blocks:
             kind = pool.hashed if names is None else pool.categories
             (kind if sparse.issparse(block) else pool.numbers).append(block)
-        if paired and (pairs := _pairs(pool.categories, pool.numbers)) is not None:
+        # Beside text, most numbers only describe it.
+        numbers = [] if pool.hashed else pool.numbers
+        if paired and (pairs := _pairs(pool.categories, numbers)) is not None:
             pool.pairs.append(pairs)
         pool.categories = [side_by_side(pool.categories)] if pool.categories else []
         for _, offsets, items in features.lists:
