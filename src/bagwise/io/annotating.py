@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from bagwise.data.credentials import scrubbed
 from bagwise.data.dataset import Dataset
 from bagwise.data.source import BagSource
 from bagwise.errors import InputError, listed
@@ -207,7 +208,7 @@ def _any_positive(
 
 def _text_of_bags(rows: _Rows, role: str, spelling: Callable[[str], str]) -> np.ndarray:
     """The text that each bag's rows share. Spellings that differ only in case are one."""
-    text = text_of(rows.cells)
+    text = scrubbed(text_of(rows.cells))
     levels = np.array([spelling(level) for level in text.levels.to_pylist()], dtype=object)
     merged = pd.factorize(np.array([level.casefold() for level in levels], dtype=object))[0]
     values = levels[np.unique(merged, return_index=True)[1]]

@@ -12,8 +12,10 @@ from bagwise.data.dataset import Dataset
 from bagwise.data.nodes import Bag, offsets_of
 from bagwise.data.tables import group_rows, nest
 from bagwise.errors import InputError, listed
+from bagwise.io import labels
 from bagwise.io.annotating import annotate, type_labels
 from bagwise.io.cells import quoted, text_of
+from bagwise.io.delimited import HEADERLESS
 from bagwise.io.features import choose_features, instances_of
 from bagwise.io.joining import columns_of
 from bagwise.io.names import find_all, no_column
@@ -37,6 +39,8 @@ def assemble(table: Table, options: ReadOptions) -> Dataset:
         rows = rows[~_remove_rows_without_id(table, keys)]
     codes, ids = _ids(table, keys, single=not options.bag)
 
+    if table.format == HEADERLESS and not (options.for_model or options.instance_labels):
+        _check_headerless(table, codes[0], options)
     type_labels(table, [name for name in options.label if name in roles], options)
     columns = {name: table.columns[name] for name in roles}
     numbers, texts, leaks = choose_features(table, names, options, codes[0])
@@ -140,6 +144,21 @@ def _refuse_forgotten_bag(table: Table, names: list[str], options: ReadOptions) 
             f"if a bag has several rows, --id if it has one. It has {listed(table.names, most=20)}."
         )
     table.notes.append("With no --bag, each row is a bag of its own.")
+
+
+def _check_headerless(table: Table, owners: np.ndarray, options: ReadOptions) -> None:
+    """Nothing but the values can show that the columns are label, bag and features."""
+    classes, values, _ = labels.coded(table.columns["label"])
+    one = np.full(owners.max() + 1, -1)
+    np.maximum.at(one, owners, classes)
+    mixed = (classes != one[owners])[classes >= 0].any() and not options.aggregate
+    ungrouped = len(one) == len(owners) and len(values) > 2
+    if options.bag == table.bag and (mixed or ungrouped):
+        raise InputError(
+            f"{table.name} has no header, and its first two columns are not one label for each bag "
+            "and the bag's id. Give the columns by number, as in --bag 1 --label 2, or add a "
+            "header. If the first column labels instances, give --instance-labels."
+        )
 
 
 def _remove_rows_without_id(table: Table, keys: tuple[str, ...]) -> np.ndarray:

@@ -1,5 +1,6 @@
 """Text cells as people type them: stray spaces, and the many ways to say "missing"."""
 
+import unicodedata
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -7,6 +8,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from bagwise.data.credentials import scrub
 from bagwise.data.nodes import Text
 
 Column: TypeAlias = Any  # an Arrow array, chunked or not
@@ -62,6 +64,10 @@ def text_of(column: Column, *, literal: bool = False) -> Text:
     """Trimmed text, coded in order of first appearance. If `literal`, only "" is missing."""
     raw = Text.of(column if is_text(column) else strings(column))
     levels = strings(raw.levels)
+    if not pc.all(pc.string_is_ascii(levels), min_count=0).as_py():
+        # A Mac may save é as two characters.
+        composed = [unicodedata.normalize("NFC", level) for level in levels.to_pylist()]
+        levels = pa.array(composed, levels.type)
     return relevel(raw, without(levels, [""] if literal else _missing_words(levels)))
 
 
@@ -96,7 +102,7 @@ def matches(column: Column, pattern: str) -> np.ndarray:
 
 
 def quoted(cell: Any) -> str:
-    """A cell for a message: short, and never what stands before an @, which may be a password."""
+    """A cell for a message: short, and without credentials."""
     text = str(cell.as_py() if isinstance(cell, pa.Scalar) else cell)
-    text = "…@" + text.rpartition("@")[2] if "@" in text else text
+    text = scrub(pa.array([text]))[0].as_py()
     return repr(text if len(text) <= 40 else text[:40] + "…")

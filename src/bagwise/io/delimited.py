@@ -23,6 +23,7 @@ from bagwise.io.numerals import marks_shown
 from bagwise.io.sources import HEAD_BYTES, Source, decoded, truncated
 from bagwise.io.table import Table
 
+HEADERLESS = "label-bag CSV"
 MOST_LINE_BYTES = 2**25
 _MISSING = frozenset(MISSING_NUMBERS)
 
@@ -63,7 +64,7 @@ def read_delimited(
         notes=notes,
     )
     if layout.header is None and names[:2] == ["label", "bag"]:
-        table.format, table.label, table.bag = "label-bag CSV", ("label",), ("bag",)
+        table.format, table.label, table.bag = HEADERLESS, ("label",), ("bag",)
     return table
 
 

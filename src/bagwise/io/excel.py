@@ -28,11 +28,15 @@ def read_excel(
         if data.startswith(b"PK"):
             _check_archive(source.name, data)
         book = calamine.CalamineWorkbook.from_filelike(io.BytesIO(data))
-        chosen = _choose(book, source.name, sheet, () if isinstance(text, bool) else text)
+        title = _choose(book, source.name, sheet, () if isinstance(text, bool) else text)
+        merges = b"opendocument" not in data[:100] and b"xl/workbook.bin" not in data
+        chosen = book.get_sheet_by_name(title, load_merged_cells=merges)
         rows = chosen.to_python(skip_empty_area=False)
     except (calamine.CalamineError, zipfile.BadZipFile, zlib.error, OSError, EOFError) as error:
         raise damaged(source.name, "Excel", error) from error
-    except (NotImplementedError, RuntimeError, UnicodeError) as error:  # from zipfile
+    except InputError:
+        raise
+    except (RuntimeError, ValueError) as error:  # from zipfile
         raise damaged(source.name, "Excel", error) from error
     # A cell merged downwards shows its value on every row that it spans.
     for (top, left), (bottom, right) in chosen.merged_cell_ranges or ():
@@ -52,7 +56,7 @@ def read_excel(
 
 def _cell(cell: Any) -> str:
     if isinstance(cell, float):
-        # Without an exponent, a number such as 1.234 could be taken for thousands.
+        # With a fourth decimal, 1.234 cannot be taken for thousands.
         text = str(int(cell)) if cell.is_integer() else repr(cell)
         return text + "0" if text[-4:-3] == "." and text[-3:].isdigit() else text
     return " ".join(str(cell).splitlines())
@@ -86,14 +90,15 @@ def _check_extent(name: str, sheet: bytes) -> None:
         raise too_large(name, rows, columns, MOST_CELLS)
 
 
-def _choose(book: Any, name: str, sheet: str | None, wanted: Collection[str]) -> Any:
+def _choose(book: Any, name: str, sheet: str | None, wanted: Collection[str]) -> str:
     """The named sheet, else the only one with data, else the one that has the wanted columns."""
     if sheet is not None:
         if (found := find(sheet, book.sheet_names)) is None:
             raise InputError(f"{name} has no sheet {sheet!r}. {nearest(sheet, book.sheet_names)}")
-        return book.get_sheet_by_name(found)
+        return found
     shown = [each.name for each in book.sheets_metadata if str(each.visible).endswith(".Visible")]
-    sheets = [each for each in map(book.get_sheet_by_name, shown) if each.height]
+    sheets = [book.get_sheet_by_name(title, load_merged_cells=False) for title in shown]
+    sheets = [each for each in sheets if each.height]
     if not sheets:
         raise InputError(f"{name} is empty: none of its sheets holds anything.")
     names = set(map(folded, wanted))
@@ -109,4 +114,4 @@ def _choose(book: Any, name: str, sheet: str | None, wanted: Collection[str]) ->
             f"{name} has data on the sheets {listed(each.name for each in best)}. "
             "Choose one with --sheet."
         )
-    return best[0]
+    return best[0].name

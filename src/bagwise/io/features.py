@@ -26,7 +26,11 @@ def choose_features(
 ) -> tuple[dict[str, Column], dict[str, Text], dict[str, str]]:
     """Of the named columns: the numbers, the text, and those left out, each with the reason."""
     trusted = set(names if options.for_model else options.keep)
-    left_out = {name: why for name in names if name not in trusted and (why := leak_by_name(name))}
+    left_out = {
+        name: why
+        for name in names
+        if name not in trusted and (why := leak_by_name(name, table.columns[name]))
+    }
     names = [name for name in names if name not in left_out]
     refuse_nested(table, names)
     as_text = {*options.text, *table.text}

@@ -7,8 +7,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from bagwise.data.credentials import scrubbed
 from bagwise.errors import InputError, listed
-from bagwise.io.cells import Column, column_of, is_text, mask, strings, text_of
+from bagwise.io.cells import Column, column_of, is_text, mask, text_of
 from bagwise.io.names import find, is_unnamed, words
 from bagwise.io.options import ReadOptions
 from bagwise.io.sources import Source
@@ -41,7 +42,7 @@ def join(ids: np.ndarray, options: ReadOptions, key: str | None = None) -> Joine
     source = Source.of(options.labels)
     named = [name for name in (key, *options.bag[:1], options.id) if name]
     table = read_table(source, [*named, *options.roles], options.decimal)
-    wanted = strings(column_of(ids)).cast(pa.large_string())
+    wanted = text_of(column_of(ids), literal=True).strings()
     found = next(filter(None, (find(name, table.names) for name in named)), None)
     if found is None or not is_text(table.columns[found]):
         # The ids may be in any column, and only as text do they keep their leading zeros.
@@ -68,7 +69,7 @@ def columns_of(path: str) -> list[str]:
 
 
 def _ids(table: Table, name: str) -> Column:
-    return text_of(table.columns[name], literal=True).strings()
+    return scrubbed(text_of(table.columns[name], literal=True)).strings()
 
 
 def _key(table: Table, wanted: Column, options: ReadOptions) -> str:

@@ -9,24 +9,30 @@ from bagwise.data.credentials import is_secret
 from bagwise.data.nodes import Text
 from bagwise.data.opaque import is_opaque, names_an_id
 from bagwise.io.annotating import SIDES
-from bagwise.io.cells import Column
+from bagwise.io.cells import MISSING_NUMBERS, Column, is_text, matches, strings, without
 from bagwise.io.names import is_unnamed, words
 
 ROW_COUNTER = "counts the file's rows"
-_INDEX = re.compile(r"(row |df )?(index|idx)|level \d|row( ?(number|num|no|nr|id|names?))?|c0|")
+_INDEX = re.compile(r"(row |df )?(index|idx)|level 0|row ?(number|num|no|nr|id|names?)")
 _MEASURES = {"year", "yr", "dose", "port", "age", "day", "week", "month", "hour"}
 _HELD_OUT = {*SIDES, "val", "valid", "validation", "dev", "holdout"}
-_FEW = 32
+_FIRST = 32
+_FEWEST_ROWS = 8  # fewer values are 1, 2, 3 by chance too often
 
 
-def leak_by_name(name: str) -> str | None:
+def leak_by_name(name: str, column: Column) -> str | None:
     if is_unnamed(name):
         return "has no name, like a saved index"
-    return "holds credentials" if is_secret(name) else None
+    # Numbers under such a name are counts, as in n_token.
+    if is_secret(name) and is_text(column):
+        counts = matches(without(strings(column), MISSING_NUMBERS).drop_null(), r"[-+.,\d]+").all()
+        return None if counts else "holds credentials"
+    return None
 
 
 def leak_in_text(name: str, text: Text, owners: np.ndarray) -> str | None:
-    if 1 < len(text.levels) <= 9 and {s.casefold() for s in text.levels.to_pylist()} <= _HELD_OUT:
+    sides = {level.casefold() for level in text.levels[:10].to_pylist()}
+    if len(sides) > 1 and sides & {"train", "training"} and sides <= _HELD_OUT:
         return "says which rows train and which test; give it as --split to use it"
     if _is_index(name) and 2 * len(text.levels) > len(text):
         return "is named as an index"
@@ -36,10 +42,10 @@ def leak_in_text(name: str, text: Text, owners: np.ndarray) -> str | None:
 
 
 def leak_in_numbers(name: str, column: Column, owners: np.ndarray) -> str | None:
-    if pa.types.is_boolean(column.type) or not is_whole(np.asarray(column[:_FEW])):
+    if pa.types.is_boolean(column.type) or not is_whole(np.asarray(column[:_FIRST])):
         return None
     named = _is_index(name) or names_an_id(name)
-    if not named and not may_count(np.asarray(column[:_FEW]), owners[:_FEW]):
+    if not named and not may_count(np.asarray(column[:_FIRST]), owners[:_FIRST]):
         return None
     values = np.asarray(column).astype(np.float64)
     if _is_index(name) and is_whole(values):
@@ -50,7 +56,7 @@ def leak_in_numbers(name: str, column: Column, owners: np.ndarray) -> str | None
     per_bag[owners] = values
     if (per_bag[owners] == values).all():
         values = per_bag
-        if len(values) >= 10 and counts_rows(values, name):
+        if counts_rows(values, name):
             return "counts the file's bags"
     # A word such as "index" may end the name of a measurement: body mass index.
     if named and "index" not in words(name) and len(np.unique(values)) >= max(3, 0.9 * len(values)):
@@ -64,14 +70,14 @@ def counts_rows(values: np.ndarray, name: str = "") -> bool:
     >>> counts_rows(np.arange(1.0, 9)), counts_rows(np.arange(2001.0, 2009))
     (True, False)
     """
-    if len(values) < 3 or np.isnan(values).any() or not is_whole(values):
+    if len(values) < _FEWEST_ROWS or np.isnan(values).any() or not is_whole(values):
         return False
     if _MEASURES & {word.removesuffix("s") for word in words(name)}:
         return False
     if values.min() >= 1800 and values.max() <= 2200:
         return False
     steps = np.diff(values)
-    if (steps == 1).all() and (values[0] in (0, 1) or len(values) >= 10):
+    if (steps == 1).all():
         return True
     if len(values) < 20:
         return False
@@ -91,4 +97,4 @@ def is_whole(values: np.ndarray) -> bool:
 
 
 def _is_index(name: str) -> bool:
-    return bool(_INDEX.fullmatch(" ".join(words(name))))
+    return name == "#" or bool(_INDEX.fullmatch(" ".join(words(name))))

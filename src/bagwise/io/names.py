@@ -1,6 +1,7 @@
 """Column names as people type them."""
 
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Collection, Iterable
 
@@ -15,7 +16,7 @@ def folded(name: str) -> str:
     >>> folded(" Patient  ID") == folded("patient_id")
     True
     """
-    return re.sub(r"[\s_]+", " ", name).strip().casefold()
+    return re.sub(r"[\s_]+", " ", unicodedata.normalize("NFKC", name)).strip().casefold()
 
 
 def words(name: str) -> list[str]:

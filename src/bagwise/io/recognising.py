@@ -38,13 +38,11 @@ def kind_of(source: Source) -> Kind:
         return "excel"
     if head.startswith(b"MATLAB") and b"MAT-file" in head[:20]:
         return "mat"
-    if head.startswith(b"#separator"):
-        return "zeek"
     # A line of JSON or CSV may have {" as its ninth character, but it has no zero bytes.
     for pattern, what in _FOREIGN.items():
         if re.match(pattern, head) and (b"(?s" not in pattern or b"\0" in head):
             raise InputError(f"{source.name} is {what}")
-    text = decoded(head[: len(head) - len(head) % 4])
+    text = decoded(head)
     if re.search(r"[\x00-\x08]", text):
         raise InputError(
             f"{source.name} is not text, nor a binary format that bagwise reads (Parquet, Excel, "
@@ -54,6 +52,8 @@ def kind_of(source: Source) -> Kind:
 
 
 def _kind_of_text(source: Source, text: str) -> Kind:
+    if re.match(r"\s*#(separator|fields)\s", text):
+        return "zeek"
     lines = (line.strip() for line in text.splitlines())
     first = next((line for line in lines if line and line[0] not in "%#"), "")
     if source.suffix == ".arff" or re.match(r"@(relation|attribute)\b", first, re.IGNORECASE):

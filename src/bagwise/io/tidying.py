@@ -85,6 +85,6 @@ def _is_sum(column: Column) -> bool:
     """Whether the last cell is the sum or the mean of the others, to the digits that it shows."""
     digits = pc.replace_substring(strings(column), ",", ".")
     numbers = np.asarray(digits.filter(matches(digits, r"-?\d+(\.\d+)?")).cast("float64"))
-    if len(numbers) < 3 or np.ptp(numbers) == 0:
+    if len(numbers) < 3 or np.ptp(numbers) <= 1:
         return False
     return bool(np.isclose(numbers[-1], [numbers[:-1].sum(), numbers[:-1].mean()], 1e-3).any())

@@ -1,0 +1,60 @@
+"""Random bags come back from every format, and a damaged file gives bags or a clear error."""
+
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import pytest
+from file_formats import WRITERS, lists, random_bags
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import bagwise as bw
+
+every_format = pytest.mark.parametrize("writer", WRITERS, ids=lambda writer: writer.__name__)
+SCRAPS = [b'"', b"'", b",", b";", b"\n", b"\r", b"\0", b" ", b"\xff\xff\xff\x7f", b"9" * 30, b"x:"]
+
+
+@every_format
+@settings(max_examples=8)
+@given(seed=st.integers(0, 2**32), count=st.integers(2, 12), width=st.integers(1, 6))
+def test_bags_come_back_as_written(writer, seed, count, width):
+    bags, y = random_bags(seed, count, width)
+    with tempfile.TemporaryDirectory() as folder:
+        data = bw.read(writer(Path(folder), bags, y), **WRITERS[writer])
+    assert data.y.tolist() == y.tolist()
+    assert data.y.dtype == np.int64
+    for read, written in zip(lists(data), bags, strict=True):
+        np.testing.assert_allclose(read, written, rtol=1e-14)
+
+
+def damage(content, rng):
+    at, end = sorted(rng.integers(len(content), size=2))
+    scrap = SCRAPS[rng.integers(len(SCRAPS))]
+    return [
+        content[:at],
+        content[at:],
+        content[:at] + content[end:],
+        content[:end] + content[at:],
+        content[:at] + scrap + content[at:],
+        content[:at] + scrap + content[at + len(scrap) :],
+        content[:at] + rng.bytes(1) + content[at + 1 :],
+    ][rng.integers(7)]
+
+
+@every_format
+def test_a_damaged_file_gives_bags_or_an_error_that_names_it(writer, tmp_path):
+    path = writer(tmp_path, *random_bags(0))
+    files = {file: file.read_bytes() for file in sorted(tmp_path.iterdir())}
+    rng, refused = np.random.default_rng(0), 0
+    for file, content in list(files.items()) * (60 // len(files)):
+        file.write_bytes(damage(content, rng))
+        try:
+            data = bw.read(path, **WRITERS[writer])
+        except bw.InputError as error:
+            assert str(tmp_path) in str(error)
+            refused += 1
+        else:
+            assert data.y is None or len(data.y) == len(data.bags) > 0
+        file.write_bytes(content)
+    assert refused >= 10

@@ -1,0 +1,80 @@
+"""Parquet files, DataFrames and workbooks."""
+
+import numpy as np
+import openpyxl
+import pandas as pd
+import pytest
+from file_formats import lists
+
+import bagwise as bw
+
+
+def test_parquet_types(tmp_path):
+    frame = pd.DataFrame(
+        {
+            "bag": [12345678901.0, 2.0],
+            "flag": [True, False],
+            "vector": [[1.0, 2.0], [3.0, 4.0]],
+            "kind": pd.Categorical(["a", None]),
+            "seen": pd.to_datetime(["2024-01-31", "2024-02-01"]).date,
+        }
+    )
+    frame.to_parquet(tmp_path / "a.parquet")
+    for source in (frame, tmp_path / "a.parquet"):
+        bags = bw.read(source, bag="bag").bags
+        assert bags.ids.tolist() == ["12345678901", "2"]
+        assert bags[1] == [
+            {"flag": 0, "vector[0]": 3, "vector[1]": 4, "kind": None, "seen": "2024-02-01"}
+        ]
+
+
+def test_single_precision_is_kept():
+    frame = pd.DataFrame({"bag": ["a", "b"], "x": np.float32([0.1, 0.2])})
+    assert bw.read(frame, bag="bag").bags.values.dtype == np.float32
+
+
+def test_a_nested_column_must_be_dropped():
+    frame = pd.DataFrame({"bag": ["a", "b"], "x": [0.5, 1], "tags": [["p"], ["q", "r"]]})
+    with pytest.raises(bw.InputError, match="--drop 'tags'"):
+        bw.read(frame, bag="bag")
+    assert lists(bw.read(frame, bag="bag", drop="tags")) == [[[0.5]], [[1]]]
+
+
+@pytest.fixture
+def book():
+    book = openpyxl.Workbook()
+    book.active.append(["Read me first"])
+    sheet = book.create_sheet("Cells")
+    for row in [["Study"], [], ["bag", "x", "label"], ["007", 1.234, 1], [None, 2, 1], [7, 3, 0]]:
+        sheet.append(row)
+    sheet.merge_cells("A4:A5")
+    return book
+
+
+def read(book, folder, **options):
+    book.save(folder / "a.xlsx")
+    return bw.read(folder / "a.xlsx", bag="bag", label="label", **options)
+
+
+def test_a_workbook_with_a_cover_sheet_a_title_and_merged_cells(book, tmp_path):
+    data = read(book, tmp_path)
+    assert (data.bags.ids.tolist(), lists(data)) == (["007", "7"], [[[1.234], [2]], [[3]]])
+
+
+def test_a_fault_names_the_sheet_and_the_row(book, tmp_path):
+    book["Cells"]["B6"] = "lost"
+    with pytest.raises(bw.InputError, match="sheet 'Cells', row 6: column 'x'"):
+        read(book, tmp_path)
+
+
+def test_two_sheets_of_data_need_a_choice(book, tmp_path):
+    book.copy_worksheet(book["Cells"])["B6"] = 9
+    with pytest.raises(bw.InputError, match="--sheet"):
+        read(book, tmp_path)
+    assert lists(read(book, tmp_path, sheet="cells copy"))[1] == [[9]]
+
+
+def test_a_cell_in_the_far_corner_is_refused(book, tmp_path):
+    book["Cells"]["XFD1048576"] = 1
+    with pytest.raises(bw.InputError, match="1,048,576 rows of 16,384 columns"):
+        read(book, tmp_path)
