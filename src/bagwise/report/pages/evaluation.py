@@ -10,10 +10,11 @@ import numpy as np
 from bagwise.data.dataset import Dataset
 from bagwise.data.metrics import LOWER_IS_BETTER, TITLES
 from bagwise.errors import InputError
+from bagwise.evaluation.comparison import Comparison, compare
 from bagwise.report import plots
 from bagwise.report.pages.mistakes import MOST_MISTAKES, mistakes, tested_cards
 from bagwise.report.pages.rendering import render
-from bagwise.report.pages.verdict import HEADLINES, comparison_verdict, ranked, verdict
+from bagwise.report.pages.verdict import HEADLINES, comparison_verdict, verdict
 from bagwise.report.pictures import drawn
 from bagwise.report.plots.scores import MOST_CLASSES, MOST_CURVES, MOST_POINTS
 from bagwise.report.wording import counted
@@ -25,23 +26,30 @@ _WIDE = 5.0, 3.3
 
 
 def evaluation_page(
-    result: CrossValidation | Mapping[str, CrossValidation], dataset: Dataset, *, title: str = ""
+    result: CrossValidation | Mapping[str, CrossValidation],
+    dataset: Dataset,
+    *,
+    title: str = "",
+    comparison: Comparison | None = None,
 ) -> str:
     """The verdict, scores, curves, worst mistakes and leaks of `cross_validate` on `dataset`.
 
-    Results by model name are compared, and the best is shown in full. Mistakes list their top
-    instances if the result was made with `return_models=True`.
+    Results by model name are ranked by `comparison`, or else by `compare`, and the best is shown in
+    full. Mistakes list their top instances if the result kept its models: `return_models=True`.
     """
     results = dict(result) if isinstance(result, Mapping) else {"": result}
     if not results:
         raise InputError("There is no result to report.")
-    results = {name: results[name] for name in ranked(results)}
+    if comparison is None and len(results) > 1:
+        comparison = compare(results)
+    results = {name: results[name] for name in (comparison.table.index if comparison else results)}
     name, best = next(iter(results.items()))
     context = findings(best, dataset)
     rows = mistakes(best)
     context["cards"] = [card for card, _ in tested_cards(best, dataset, rows[:MOST_MISTAKES])]
-    if len(results) > 1:
-        context |= {"verdict": comparison_verdict(results), "comparison": _comparison(results)}
+    if comparison:
+        context["verdict"] = comparison_verdict(comparison, best)
+        context["comparison"] = _comparison(results, comparison)
     return render("evaluation", title=title, model=name, mistakes=len(rows), **context)
 
 
@@ -87,15 +95,28 @@ def _span(values: np.ndarray, name: str) -> tuple[float, float]:
     return values.min(initial=0), 1.0
 
 
-def _comparison(results: Mapping[str, CrossValidation]) -> dict[str, Any]:
-    task = next(iter(results.values())).task
-    tables = []
-    for measure in HEADLINES[task][:2]:
+def _comparison(results: Mapping[str, CrossValidation], comparison: Comparison) -> dict[str, Any]:
+    task = results[comparison.best].task
+    tables, figures = [], []
+    for measure in list(dict.fromkeys([comparison.measure, *HEADLINES[task]]))[:2]:
         span = _span(np.ravel([one.summary.loc[measure] for one in results.values()]), measure)
         rows = [_measure(one, measure, span) | {"title": name} for name, one in results.items()]
         tables.append({"title": TITLES[measure], "rows": rows})
-    leading = dict(list(results.items())[:MOST_CURVES])
-    return {"tables": tables, "roc": None if task == "regression" else drawn(plots.roc, leading)}
+    if task != "regression":
+        leading = dict(list(results.items())[:MOST_CURVES])
+        caption = f"Of the best {MOST_CURVES}." * (len(results) > MOST_CURVES)
+        figures.append(("ROC curves", drawn(plots.roc, leading, size=_WIDE), caption))
+    if (ranking := comparison.ranking) is not None:
+        size = _WIDE[0], max(_WIDE[1], 0.35 * len(results))
+        ranks = ranking.ranks, ranking.critical_difference
+        caption = (
+            "A bar joins models that Nemenyi's test cannot tell apart. Folds share training bags, "
+            "which makes it too eager: the verdict rests on a test that corrects for this."
+        )
+        figures.append(
+            ("Ranks over folds", drawn(plots.critical_difference, *ranks, size=size), caption)
+        )
+    return {"tables": tables, "figures": figures}
 
 
 def _figures(result: CrossValidation, dataset: Dataset) -> list[tuple[str, str, str]]:

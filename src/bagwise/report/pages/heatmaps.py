@@ -12,10 +12,11 @@ import numpy as np
 from bagwise.data.dataset import Dataset
 from bagwise.data.nodes import offsets_of
 from bagwise.data.source import BagSource
+from bagwise.estimators.explanation import baseline
 from bagwise.report import pictures, style
 from bagwise.report.pages.evidence import Evidence, Line
 from bagwise.report.plots.slides import Grid
-from bagwise.report.wording import number, percent, shortened
+from bagwise.report.wording import number, shortened
 
 if TYPE_CHECKING:
     from bagwise.estimators.predictor import Predictor
@@ -88,18 +89,24 @@ class Slides:
         maps = []
         for at, (slide, rows) in wanted[:MOST_MAPS]:
             if target.task == "regression":
-                low, high = scores.min(), scores.max()
-                ends = number(low), number(high)
-            elif target.task == "binary":
-                low, high, ends = 0.0, 1.0, (names[1 - at], names[at])
+                values, ends = scores[rows, 0], (scores.min(), scores.max())
+                words = number(ends[0]), number(ends[1])
             else:
-                # A patch that shows no class has even odds of each.
-                low, high = 1 / len(names) if target.task == "multiclass" else 0.0, 1.0
-                ends = percent(low), f"100% {names[at]}"
+                values, ends = _above_usual(scores[rows, at], baseline(target)), (0.0, 1.0)
+                words = names[1 - at] if target.task == "binary" else "", names[at]
             grid, top = grids[rows.start], evidence.top(at)
             top = top[shares[top, at] > (0 if shares[:, at].sum() > 0 else _LEAST_MARKED)]
             top = top[(top >= rows.start) & (top < rows.stop)] - rows.start
             marks = ((grid.cells[top[grid.placed[top]]] + 0.5) / grid.size).tolist()
-            picture = pictures.pixels(grid.image(scores[rows, at]), style.HEAT, low, high)
-            maps.append(Heatmap(picture, slide, *ends, grid.size[1] / grid.size[0], marks))
+            picture = pictures.pixels(grid.image(values), style.HEAT, *ends)
+            maps.append(Heatmap(picture, slide, *words, grid.size[1] / grid.size[0], marks))
         return maps, len(wanted) - len(maps)
+
+
+def _above_usual(probabilities: np.ndarray, undecided: float) -> np.ndarray:
+    """From 0 at the slide's median, or at `undecided` if that is lower, to 1 at certainty.
+
+    A model tends to be sure of only a few patches. The root shows the rest of their spot.
+    """
+    usual = min(float(np.median(probabilities)), undecided)
+    return np.sqrt(np.maximum(probabilities - usual, 0) / (1 - usual))

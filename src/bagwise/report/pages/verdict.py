@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
-from bagwise.data.metrics import LOWER_IS_BETTER, TITLES
-from bagwise.report.wording import number, percent, score, shortened
+from bagwise.data.metrics import LOWER_IS_BETTER
+from bagwise.report.wording import number, percent, score
 
 if TYPE_CHECKING:
+    from bagwise.evaluation.comparison import Comparison
     from bagwise.evaluation.cross_validation import CrossValidation
 
 #: For each task, the measures that lead the page. The first decides the verdict.
@@ -48,25 +48,8 @@ def verdict(result: CrossValidation) -> str:
     return f"{claim}, not clearly better than {rival}{though}."
 
 
-def ranked(results: Mapping[str, CrossValidation]) -> list[str]:
-    """The names of the models, best first."""
-    measure = HEADLINES[next(iter(results.values())).task][0]
-    sign = 1 if measure in LOWER_IS_BETTER else -1
-    return sorted(results, key=lambda name: sign * results[name].summary.loc[measure, "mean"])
-
-
-def comparison_verdict(results: Mapping[str, CrossValidation]) -> str:
-    """The lead counts as clear if neither model's mean lies in the other's interval."""
-    first, second = ranked(results)[:2]
-    measure = HEADLINES[results[first].task][0]
-    best, next_best = (results[name].summary.loc[measure] for name in (first, second))
-    pairs = (best, next_best), (next_best, best)
-    clear = all(a["mean"] < b["low"] or a["mean"] > b["high"] for a, b in pairs)
-    claim = f"The best {TITLES[measure]} is {score(best['mean'])}, by “{shortened(first, 40)}”"
-    if not beats_baseline(results[first], measure):
-        return (
-            f"{claim}, which is not clearly better than the baseline's {score(best['baseline'])}."
-        )
-    lead = "clearly ahead of" if clear else "within the uncertainty of"
-    leak = _LEAK if results[first].leaks else ""
-    return f"{claim}, {lead} “{shortened(second, 40)}” at {score(next_best['mean'])}{leak}."
+def comparison_verdict(comparison: Comparison, best: CrossValidation) -> str:
+    claim = f"Of {len(comparison.table)} models, {comparison.verdict}"
+    if not beats_baseline(best, comparison.measure):
+        return f"Of {len(comparison.table)} models, none is clearly better than the baseline."
+    return f"{claim} A leak in the data may have inflated every score." if best.leaks else claim
