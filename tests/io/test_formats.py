@@ -113,7 +113,7 @@ def test_the_last_column_of_a_cell_is_the_instance_label(tmp_path):
 
 def test_a_row_counter_in_a_matrix_is_left_out_of_new_data_too(tmp_path):
     path = tmp_path / "a.mat"
-    savemat(path, {"features": np.c_[1:5, [5, 1, 9, 2]], "bag_ids": [1, 1, 2, 2]})
+    savemat(path, {"features": np.c_[1:9, np.ones(8)], "bag_ids": [1, 2] * 4})
     data = bw.read(path)
     assert data.left_out == {"0": "counts the file's rows"}
     savemat(path, {"features": [[5, 7]], "bag_ids": [3]})

@@ -30,7 +30,7 @@ def read(name, values, **options):
         ("cell_id", SHUFFLED * 977, "near-unique ids"),
         ("conformation", [f"{row // 3}_1+{row % 3}" for row in ROWS], "near-unique names"),
         ("compound", [f"MUSK-{row // 3}" for row in ROWS], "near-unique names"),
-        ("password", np.where(ROWS % 3, "1234", "hunter2"), "credentials"),
+        ("password", np.where(ROWS % 3, "letmein", "hunter2"), "credentials"),
         ("part", np.where(ROWS < 45, "train", "test"), "--split"),
     ],
 )

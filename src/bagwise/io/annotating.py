@@ -40,6 +40,10 @@ class _Rows:
 
     def shared(self, codes: np.ndarray, values: Any, role: str, fix: str) -> np.ndarray:
         """The one code that each bag's rows have, empty rows aside; -1 if they have none."""
+        shared = np.full(len(self.ids), -1, dtype=codes.dtype)
+        shared[self.owners] = codes
+        if (shared[self.owners] == codes).all():
+            return shared
         filled = np.flatnonzero(codes >= 0)
         first = np.full(len(self.ids), len(codes))
         np.minimum.at(first, self.owners[filled], filled)
@@ -109,7 +113,7 @@ def type_labels(table: Table, names: list[str], options: ReadOptions) -> None:
     for name in names:
         column = table.columns[name]
         if is_text(column) and not find(name, options.text):
-            levels = text_of(column).levels
+            levels = text_of(column.unique()).levels
             if not matches(levels, r"0\d+").any() and not matches(levels, r"-?\d+").all():
                 read_numbers(table, [name], options.decimal)
 

@@ -5,11 +5,12 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow.compute as pc
 
 from bagwise.data.bags import Bags
 from bagwise.data.credentials import scrub
 from bagwise.data.dataset import Dataset
-from bagwise.data.nodes import Bag, offsets_of
+from bagwise.data.nodes import Bag, Text, offsets_of
 from bagwise.data.tables import group_rows, nest
 from bagwise.errors import InputError, listed
 from bagwise.io import labels
@@ -35,9 +36,11 @@ def assemble(table: Table, options: ReadOptions) -> Dataset:
     if not options.bag and not options.single and not keys:
         _refuse_forgotten_bag(table, names, options)
     rows = np.arange(len(table))
-    if keys:
-        rows = rows[~_remove_rows_without_id(table, keys)]
-    codes, ids = _ids(table, keys, single=not options.bag)
+    named = {key: text_of(table.columns[key]) for key in keys}
+    if any((text.codes < 0).any() for text in named.values()):
+        rows = rows[~_remove_rows_without_id(table, named)]
+        named = {key: text_of(table.columns[key]) for key in keys}
+    codes, ids = _ids(table, named, single=not options.bag)
 
     if table.format == HEADERLESS and not (options.for_model or options.instance_labels):
         _check_headerless(table, codes[0], options)
@@ -161,13 +164,10 @@ def _check_headerless(table: Table, owners: np.ndarray, options: ReadOptions) ->
         )
 
 
-def _remove_rows_without_id(table: Table, keys: tuple[str, ...]) -> np.ndarray:
-    texts = [text_of(table.columns[key]) for key in keys]
-    missing = np.any([text.codes < 0 for text in texts], axis=0)
-    if not missing.any():
-        return missing
+def _remove_rows_without_id(table: Table, keys: dict[str, Text]) -> np.ndarray:
+    missing = np.any([text.codes < 0 for text in keys.values()], axis=0)
     row = int(missing.argmax())
-    key, text = next((k, t) for k, t in zip(keys, texts, strict=True) if t.codes[row] < 0)
+    key, text = next((key, text) for key, text in keys.items() if text.codes[row] < 0)
     count = int(missing.sum())
     only_first = count > 1 and len(text.levels) == np.count_nonzero(text.codes >= 0)
     if 2 * count > len(table) or (only_first and len(keys) == 1 and 10 * count > len(table)):
@@ -183,21 +183,22 @@ def _remove_rows_without_id(table: Table, keys: tuple[str, ...]) -> np.ndarray:
 
 
 def _ids(
-    table: Table, keys: tuple[str, ...], single: bool
+    table: Table, keys: dict[str, Text], single: bool
 ) -> tuple[list[np.ndarray], np.ndarray | None]:
     """For each level of nesting, each row's bag; and the ids of the outermost bags."""
     if not keys:
         return [np.arange(len(table))], None
-    texts = [text_of(table.columns[key]) for key in keys]
-    ids = np.array(scrub(texts[0].levels).to_pylist(), dtype=object)
+    texts = list(keys.values())
+    ids = scrub(texts[0].levels).to_numpy(zero_copy_only=False)
     if single and len(ids) < len(table):
         row = int(pd.Series(texts[0].codes).duplicated().argmax())
         raise InputError(
             f"{table.place(row)}: the id {quoted(ids[texts[0].codes[row]])} comes a second time. "
-            f"If rows that share an id form a bag, give --bag {keys[0]!r} in place of --id."
+            f"If rows that share an id form a bag, give --bag {listed(keys)} in place of --id."
         )
-    alike = pd.Series(ids).str.casefold().duplicated(keep=False).to_numpy()
-    if alike.any():
+    lower = pc.utf8_lower(texts[0].levels)
+    if not lower.equals(texts[0].levels) and len(lower.unique()) < len(ids):
+        alike = lower.to_pandas().duplicated(keep=False).to_numpy()
         table.notes.append(f"Ids that differ only in case are separate bags: {listed(ids[alike])}.")
     return [text.codes for text in texts], ids
 

@@ -13,6 +13,8 @@ from bagwise.data.nodes import Text
 
 Column: TypeAlias = Any  # an Arrow array, chunked or not
 
+_SAMPLE_ROWS = 1000
+
 
 def _spellings(*words: str) -> list[str]:
     return sorted({form for word in words for form in (word, word.upper(), word.title())})
@@ -62,13 +64,27 @@ def without(column: Column, spellings: list[str]) -> Column:
 
 def text_of(column: Column, *, literal: bool = False) -> Text:
     """Trimmed text, coded in order of first appearance. If `literal`, only "" is missing."""
-    raw = Text.of(column if is_text(column) else strings(column))
+    raw = _coded(column)
     levels = strings(raw.levels)
     if not pc.all(pc.string_is_ascii(levels), min_count=0).as_py():
         # A Mac may save é as two characters.
         composed = [unicodedata.normalize("NFC", level) for level in levels.to_pylist()]
         levels = pa.array(composed, levels.type)
     return relevel(raw, without(levels, [""] if literal else _missing_words(levels)))
+
+
+def _coded(column: Column) -> Text:
+    """Where values come in runs, as bag ids and labels do, only each run's first is looked up."""
+    column = column if is_text(column) else strings(column)
+    if len(column) <= _SAMPLE_ROWS or 3 * _changes(column[:_SAMPLE_ROWS]).sum() > _SAMPLE_ROWS:
+        return Text.of(column)
+    starts = np.append(0, np.flatnonzero(_changes(column)) + 1)
+    runs = Text.of(column.take(starts))
+    return Text(np.repeat(runs.codes, np.diff(starts, append=len(column))), runs.levels)
+
+
+def _changes(column: Column) -> np.ndarray:
+    return ~mask(pc.equal(column[1:], column[:-1]))
 
 
 def relevel(text: Text, levels: pa.Array) -> Text:

@@ -12,7 +12,6 @@ from contextlib import suppress
 from itertools import islice, takewhile
 
 import pyarrow as pa
-import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
 
 from bagwise.errors import InputError
@@ -25,6 +24,7 @@ from bagwise.io.table import Table
 
 HEADERLESS = "label-bag CSV"
 MOST_LINE_BYTES = 2**25
+_SAMPLE_CELLS = 20_000
 _MISSING = frozenset(MISSING_NUMBERS)
 
 
@@ -101,6 +101,7 @@ def _types(
 ) -> tuple[str | None, dict[str, pa.DataType]]:
     """The decimal mark that the first rows show, and the type to try for each column."""
     rows = [row.cells for row in layout.sample if len(row.cells) == len(names)]
+    rows = rows[: max(5, _SAMPLE_CELLS // len(names))]
     cells = {
         name: [cell for cell in map(str.strip, column) if cell not in _MISSING]
         for name, *column in zip(names, *rows, strict=True)
@@ -156,11 +157,9 @@ def _arrow(
 
 def _spans_lines(parsed: pa.Table) -> bool:
     """Whether a cell holds a line end. It may be a quote left open, which Arrow does not mind."""
-    return any(
-        pc.any(pc.match_substring_regex(column, "[\r\n]")).as_py()
-        for column in parsed.columns
-        if is_text(column)
-    )
+    chunks = (chunk for column in parsed.columns if is_text(column) for chunk in column.chunks)
+    contents = (bytes(chunk.buffers()[2] or b"") for chunk in chunks)
+    return any(b"\n" in content or b"\r" in content for content in contents)
 
 
 def _body(source: Source, layout: Layout, text: str | None = None) -> Iterator[Row]:
@@ -181,7 +180,7 @@ def _parse_squared(source: Source, layout: Layout, names: list[str], notes: list
         cells = row.cells
         if row.last_line > row.line and _swallows_rows(row, layout):
             raise open_quote(source.name, row.line)
-        if not needed <= len(cells) <= width and row.filled:
+        if not needed <= len(cells) <= width and not row.blank:
             if cells[0].startswith("#") or (len(cells) == 1 < needed and " " in cells[0].strip()):
                 remarks.append(row.line)
                 cells = []

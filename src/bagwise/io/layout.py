@@ -30,6 +30,10 @@ class Row(NamedTuple):
     cells: list[str]
 
     @property
+    def blank(self) -> bool:
+        return not any(map(str.strip, self.cells))
+
+    @property
     def filled(self) -> int:
         return sum(bool(cell.strip()) for cell in self.cells)
 
@@ -85,7 +89,7 @@ def find_layout(
 ) -> Layout:
     """The layout of a file that starts with `text`. Its header should hold the `wanted` names."""
     separator = separator or _separator(text)
-    rows = [row for row in islice(rows_of(text, separator), SAMPLE_ROWS) if row.filled]
+    rows = [row for row in islice(rows_of(text, separator), SAMPLE_ROWS) if not row.blank]
     if not rows:
         raise InputError(f"{name} is empty: it holds nothing but separators.")
     at, headed = _first_row(rows, wanted)
@@ -141,7 +145,11 @@ def _first_row(rows: list[Row], wanted: Collection[str]) -> tuple[int, bool]:
     """Which row starts the table, and whether it is a header."""
     width = _width(rows)
     names = {folded(name) for name in wanted if not is_number(name)}
-    found = [len(names.intersection(map(folded, row.cells))) for row in rows[:50]] if names else []
+    found = []
+    for at, row in enumerate(rows[:50] if names else []):
+        found.append(len(names.intersection(map(folded, row.cells))))
+        if found[-1] == len(names) and row.filled >= width - 1:
+            return at, True
     if any(found):
         # A title may name a column too, but is not as wide as the header.
         return max(range(len(found)), key=lambda at: (found[at], rows[at].filled)), True

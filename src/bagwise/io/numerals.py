@@ -26,6 +26,7 @@ _GAPS = " '’\xa0\u2009\u202f"
 _OTHER = {".": ",", ",": "."}
 _BYTE = r"(25[0-5]|2[0-4]\d|1\d\d|[1-9]?\d)"
 _CURRENCY = r"(?:[$€£¥₹]|US\$|R\$|USD|EUR|GBP|CHF)"
+_TRUTH = "(?i:true|false)"
 _SAMPLE_ROWS = 256
 
 
@@ -106,7 +107,7 @@ def read_numbers(table: Table, names: Iterable[str], decimal: str | None) -> Non
     """
     surveys = {}
     for name in names:
-        if not is_text(table.columns[name]):
+        if not is_text(table.columns[name]) or _only_words(table.columns[name]):
             continue
         typed = without(strings(table.columns[name]), MISSING_NUMBERS)
         if (plain := _plain(typed, decimal)) is not None:
@@ -120,11 +121,18 @@ def read_numbers(table: Table, names: Iterable[str], decimal: str | None) -> Non
         table.columns[name] = survey.values(_mark(table, name, survey, decimal))
 
 
+def _only_words(column: Column) -> bool:
+    """Whether no cell can be a number. Few distinct values are quicker to test than all cells."""
+    first = without(strings(column[:_SAMPLE_ROWS]), MISSING_NUMBERS).drop_null()
+    if not len(first) or matches(first, rf".*\d.*|{_TRUTH}").any():
+        return False
+    return not matches(column.unique(), r"(?s).*\d.*").any()
+
+
 def _plain(typed: Column, decimal: str | None) -> Column | None:
     """The values of a column that is plainly true and false, or numbers with decimal points."""
     first = typed[:_SAMPLE_ROWS]
-    truth = "(?i:true|false)"
-    if matches(first, truth).any() and matches(typed.drop_null(), truth).all():
+    if matches(first, _TRUTH).any() and matches(typed.drop_null(), _TRUTH).all():
         return pc.equal(pc.utf8_lower(typed), "true")
     if decimal != "," and matches(first, r"-?(0\.\d+|\d*\.(\d\d?|\d{4,}))").any():
         with suppress(pa.ArrowInvalid):
