@@ -1,4 +1,4 @@
-"""What the parts of `auto` learn about each training bag, apart from its instances."""
+"""What a model is taught about each training bag, apart from its instances."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -6,7 +6,9 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from bagwise.data.target import Task
+from bagwise.data.examples import Examples
+from bagwise.data.folds import strata_of
+from bagwise.data.target import Target, Task
 from bagwise.estimators.reductions import spread_sample
 
 
@@ -19,6 +21,14 @@ class Lesson:
     groups: np.ndarray | None
     #: What a sample or a fold should balance.
     strata: np.ndarray
+
+    @classmethod
+    def of(cls, target: Target, examples: Examples, weights: np.ndarray | None = None) -> Self:
+        """`weights` takes the place of the examples' own."""
+        y = examples.labels()
+        weights = (examples.weights if weights is None else weights).astype(np.float64)
+        strata = strata_of(y, regression=target.task == "regression")
+        return cls(target.task, target.encode(y), weights, examples.groups, strata)
 
     def __len__(self) -> int:
         return len(self.targets)

@@ -61,6 +61,13 @@ def _sparse_maxima(values: Matrix, offsets: np.ndarray) -> Matrix:
     return sparse.csr_array((peaks, np.divmod(cells, width)), shape=(count, width))
 
 
+def best_rows(scores: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+    """For each bag, none of them empty, the first row that is highest in each column."""
+    peaks = np.repeat(bag_maxima(scores, offsets), np.diff(offsets), axis=0)
+    rows = np.where(scores == peaks, np.arange(len(scores))[:, None], len(scores))
+    return np.minimum.reduceat(rows, offsets[:-1])
+
+
 def pooled(bags: BagSource, describe: Describe, width: int) -> tuple[list[Matrix], list[Matrix]]:
     """Each bag's means and maxima, read in chunks. `width` is that of the widest matrix."""
     blocks: list[list[Matrix]] = []
@@ -114,6 +121,8 @@ def unit_rows(values: Matrix) -> Matrix:
 
 def products(rows: Matrix, others: Matrix) -> np.ndarray:
     """[rows, others], dense."""
+    if sparse.issparse(others) and others.shape[0] * others.shape[1] <= 4096 * rows.shape[0]:
+        others = others.toarray(order="F")  # few enough to be worth the quicker product
     return np.ascontiguousarray(dense(rows @ others.T))
 
 

@@ -11,7 +11,13 @@ from bagwise.data.source import BagSource
 from bagwise.data.target import Task
 from bagwise.estimators.blending import Blend, scores_of
 from bagwise.estimators.kernels.basis import Basis
-from bagwise.estimators.kernels.ridge import OFFSET, dual_ridge, goals_of, primal_ridge
+from bagwise.estimators.kernels.ridge import (
+    OFFSET,
+    dual_ridge,
+    goals_of,
+    primal_ridge,
+    unit_variance,
+)
 from bagwise.estimators.kernels.views import Views
 from bagwise.estimators.lessons import Lesson
 from bagwise.saved import saved
@@ -73,7 +79,7 @@ class BagKernels:
             bases[view] = basis = Basis.fit(matrix, ranked=ranked)
             for gamma, raw in zip(widths, basis.kernels(basis.vectors, list(widths)), strict=True):
                 kernel = raw.astype(np.float64)
-                scale = 1 / max(kernel.diagonal().mean() - kernel.mean(), 1e-2)
+                scale = unit_variance(kernel)
                 fitted = dual_ridge(kernel * scale + OFFSET, goals, some.weights, some.groups, task)
                 members.append((view, gamma, scale, *fitted))
         evidence = np.stack([member[-1] for member in members])

@@ -23,6 +23,11 @@ def goals_of(targets: np.ndarray, task: Task) -> np.ndarray:
     return (2 * goals - 1) * _MARGIN
 
 
+def unit_variance(kernel: np.ndarray) -> float:
+    """The factor that gives a kernel between training bags a variance of 1."""
+    return 1 / max(float(kernel.diagonal().mean() - kernel.mean()), 1e-2)
+
+
 def dual_ridge(
     kernel: np.ndarray,
     goals: np.ndarray,

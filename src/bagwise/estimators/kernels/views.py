@@ -47,6 +47,7 @@ class DenseViews:
     VIEWS: ClassVar[dict[str, View]] = {
         "statistics": View((2, 0)),
         "directions": View((1,)),
+        "robust statistics": View((1,)),
         "ranked statistics": View((1,), ranked=True),
         "ranked maxima": View((1,), ranked=True),
         "nearest instances": View((1,)),
@@ -60,6 +61,9 @@ class DenseViews:
     #: The mean squared distance between landmarks, and from one to its near neighbours.
     far: float
     near: float
+    #: Each column's median, and the inverse of its spread around it.
+    median: np.ndarray
+    factor: np.ndarray
 
     @classmethod
     def fit(cls, instances: Instances, bags: Bags, rng: np.random.Generator) -> Self:
@@ -68,11 +72,13 @@ class DenseViews:
         far = float(distances.mean()) + 1e-3
         rank = min(8, len(landmarks) - 1)
         near = float(np.partition(distances, rank, axis=1)[:, rank].mean())
-        return cls(instances, landmarks, far, max(near, far / 100))
+        median = np.median(landmarks, axis=0)
+        factor = 0.5 / (np.abs(landmarks - median).mean(axis=0) + 1e-2)
+        return cls(instances, landmarks, far, max(near, far / 100), median, factor)
 
     def features(self, bags: BagSource) -> dict[str, Matrix]:
         means, peaks = pooled(bags, self._describe, max(self.landmarks.shape))
-        mean, square, direction, direction_square, density = means
+        mean, square, direction, direction_square, robust, robust_square, density = means
         high, low, direction_high, direction_low, nearest, aligned = peaks
         sizes = bags.sizes[:, None].astype(np.float32)
         nearest = np.exp(nearest * (self.near / self.far)) * (sizes > 0)
@@ -81,6 +87,9 @@ class DenseViews:
             "statistics": np.hstack([mean, high, low, _spread(mean, square)]),
             "directions": np.hstack(
                 [direction, direction_high, direction_low, _spread(direction, direction_square)]
+            ),
+            "robust statistics": np.hstack(
+                [robust, self._robust(high), self._robust(-low), _spread(robust, robust_square)]
             ),
             "ranked statistics": np.hstack([mean, high, low]),
             "ranked maxima": high,
@@ -99,10 +108,15 @@ class DenseViews:
         closeness *= -1 / self.near
         dots *= shrink[:, None]
         density = np.exp(np.maximum(closeness, -60))  # stops short of slow, denormal numbers
+        robust = self._robust(rows)
         return (
-            [rows, rows**2, directions, directions**2, density],
+            [rows, rows**2, directions, directions**2, robust, robust**2, density],
             [rows, -rows, directions, -directions, closeness, dots],
         )
+
+    def _robust(self, rows: np.ndarray) -> np.ndarray:
+        """Values squashed around their median, so that a few outliers do not set the scale."""
+        return np.tanh((rows - self.median) * self.factor)
 
 
 def _spread(mean: np.ndarray, square: np.ndarray) -> np.ndarray:

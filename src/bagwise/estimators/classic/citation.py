@@ -1,0 +1,67 @@
+"""Nearest neighbours among bags, in both directions."""
+
+from typing import ClassVar
+
+import numpy as np
+from scipy.special import logit
+
+from bagwise.data.bags import Bags
+from bagwise.data.nodes import Matrix
+from bagwise.estimators.classic.base import ClassicClassifier, mean_squared_distance
+from bagwise.estimators.classic.nearest import distances_to_bags
+from bagwise.estimators.lessons import Lesson
+from bagwise.estimators.reductions import pooled
+from bagwise.estimators.rules import Rule, whole
+from bagwise.saved import saved
+
+
+@saved("CitationKNN")
+class CitationKNN(ClassicClassifier):
+    """Citation-kNN (Wang and Zucker 2000), under the minimal Hausdorff distance.
+
+    A bag's `references` nearest training bags vote, and so do those that would count it among
+    their own `citers` nearest. Bags at the same distance share their places.
+    """
+
+    _rules: ClassVar[dict[str, Rule]] = ClassicClassifier._rules | {
+        "references": whole(1),
+        "citers": whole(1),
+    }
+    _most_bags = 5000
+    _most_instances = 50_000
+
+    def __init__(self, *, references: int = 2, citers: int = 4, scale: str = "auto") -> None:
+        self.references = references
+        self.citers = citers
+        self.scale = scale
+
+    def _learn(self, bags: Bags, lesson: Lesson, rng: np.random.Generator) -> None:
+        filled = np.flatnonzero(bags.sizes)
+        self.prior_ = np.average(lesson.targets, axis=0, weights=lesson.weights).clip(0.01, 0.99)
+        bags, lesson = bags.take(filled), lesson.take(filled)
+        self.instances_, self.offsets_ = bags.values, bags.offsets
+        self.targets_, self.weights_ = lesson.targets, lesson.weights / lesson.weights.mean()
+        self.tie_ = 1e-5 * mean_squared_distance(bags.values)
+        distances = self._distances(bags)
+        np.fill_diagonal(distances, np.finfo(np.float32).max)
+        self.radii_, self.shares_ = self._reach(distances, self.citers)
+
+    def _distances(self, bags: Bags) -> np.ndarray:
+        def describe(chunk: Bags) -> tuple[list[Matrix], list[Matrix]]:
+            return [], [-distances_to_bags(chunk, self.instances_, self.offsets_)]
+
+        return -pooled(bags, describe, self.instances_.shape[0])[1][0]
+
+    def _reach(self, distances: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+        """For each row, the radius that holds `count` bags, and the vote of each bag within it."""
+        count = min(count, distances.shape[1])
+        radii = np.partition(distances, count - 1, axis=1)[:, count - 1] + self.tie_
+        return radii, count / (distances <= radii[:, None]).sum(axis=1)
+
+    def _evidence(self, bags: Bags) -> np.ndarray:
+        distances = self._distances(bags)
+        radii, shares = self._reach(distances, self.references)
+        votes = (distances <= radii[:, None]) * shares[:, None]
+        votes += (distances <= self.radii_) * self.shares_
+        votes *= self.weights_ * (bags.sizes > 0)[:, None]
+        return logit((votes @ self.targets_ + self.prior_) / (votes.sum(axis=1)[:, None] + 1))

@@ -1,0 +1,158 @@
+"""Support vector machines on instances, whose labels are found while they train."""
+
+from typing import ClassVar
+
+import numpy as np
+
+from bagwise.data.bags import Bags
+from bagwise.data.nodes import Matrix
+from bagwise.estimators.classic.base import ClassicClassifier, mean_squared_distance
+from bagwise.estimators.lessons import Lesson
+from bagwise.estimators.reductions import (
+    bag_sums,
+    best_rows,
+    pooled,
+    spread_sample,
+    squared_distances,
+)
+from bagwise.estimators.rules import POSITIVE, Rule, whole
+from bagwise.saved import saved
+
+_ROUNDS = 10
+_NEWTON_STEPS = 8
+_SLOPE = 3.0  # the log odds at the margin
+
+
+class _InstanceMachine(ClassicClassifier):
+    """An RBF kernel on `landmarks` instances (Nyström). A bag scores as its best instance."""
+
+    _rules: ClassVar[dict[str, Rule]] = ClassicClassifier._rules | {
+        "C": POSITIVE,
+        "gamma": POSITIVE,
+        "landmarks": whole(1, 4096),
+    }
+
+    def __init__(
+        self,
+        *,
+        C: float = 3.0,
+        gamma: float = 1.0,
+        landmarks: int = 256,
+        scale: str = "auto",
+        random_state: int | np.random.RandomState | None = None,
+    ) -> None:
+        self.C = C
+        self.gamma = gamma
+        self.landmarks = landmarks
+        self.scale = scale
+        self.random_state = random_state
+
+    def _train(
+        self, features: np.ndarray, bags: Bags, positive: np.ndarray, costs: np.ndarray
+    ) -> np.ndarray:
+        """The weights for one class. `positive` and `costs` have an entry for each bag."""
+        raise NotImplementedError
+
+    def _similarities(self, rows: Matrix) -> np.ndarray:
+        return np.exp(np.maximum(squared_distances(rows, self.landmarks_) * -self.gamma_, -30))
+
+    def _learn(self, bags: Bags, lesson: Lesson, rng: np.random.Generator) -> None:
+        filled = np.flatnonzero(bags.sizes)
+        bags, lesson = bags.take(filled), lesson.take(filled)
+        self.landmarks_ = bags.values[spread_sample(bags.sizes, self.landmarks, rng)]
+        self.gamma_ = self.gamma / mean_squared_distance(bags.values)
+        values, vectors = np.linalg.eigh(self._similarities(self.landmarks_).astype(np.float64))
+        whitening = (vectors[:, values > 1e-3] / np.sqrt(values[values > 1e-3])).astype(np.float32)
+        features = self._similarities(bags.values) @ whitening
+        features = np.hstack([features, np.ones_like(features, shape=(len(features), 1))])
+        costs = self.C * lesson.weights / lesson.weights.mean()
+        weights = np.column_stack(
+            [self._train(features, bags, y > 0, costs) for y in lesson.targets.T]
+        )
+        self.coefficients_, self.intercept_ = whitening @ weights[:-1], weights[-1]
+
+    def _evidence(self, bags: Bags) -> np.ndarray:
+        def describe(chunk: Bags) -> tuple[list[Matrix], list[Matrix]]:
+            return [], [self._similarities(chunk.values) @ self.coefficients_ + self.intercept_]
+
+        _, (margins,) = pooled(bags, describe, len(self.coefficients_))
+        return _SLOPE * np.where(bags.sizes[:, None] > 0, margins, -1)
+
+
+@saved("InstanceSVM")
+class InstanceSVM(_InstanceMachine):
+    """mi-SVM (Andrews, Tsochantaridis and Hofmann 2002).
+
+    The instances of positive bags start positive. In each round they take the labels that the
+    machine gives them, except that each such bag keeps its best instance positive.
+    """
+
+    def _train(
+        self, features: np.ndarray, bags: Bags, positive: np.ndarray, costs: np.ndarray
+    ) -> np.ndarray:
+        labels = eligible = positive.repeat(bags.sizes)
+        weights = np.zeros(features.shape[1])
+        for _ in range(_ROUNDS):
+            weights = _machine(features, labels, costs.repeat(bags.sizes), weights)
+            margins = features @ weights.astype(np.float32)
+            before, labels = labels, eligible & (margins > 0)
+            labels[best_rows(margins[:, None], bags.offsets)[positive, 0]] = True
+            if (labels != before).mean() < 0.005:
+                break
+        return weights
+
+
+@saved("WitnessSVM")
+class WitnessSVM(_InstanceMachine):
+    """MI-SVM (Andrews, Tsochantaridis and Hofmann 2002).
+
+    Each positive bag is stood for by its mean at first, and then by its best instance, against all
+    the instances of negative bags.
+    """
+
+    def _train(
+        self, features: np.ndarray, bags: Bags, positive: np.ndarray, costs: np.ndarray
+    ) -> np.ndarray:
+        means = bag_sums(features, bags.offsets) / bags.sizes[:, None].astype(np.float32)
+        rows = np.vstack([means[positive], features[~positive.repeat(bags.sizes)]])
+        labels = np.arange(len(rows)) < positive.sum()
+        # A negative bag's instances share some of its cost, or they would drown the witnesses.
+        shared = (costs / np.sqrt(bags.sizes))[~positive].repeat(bags.sizes[~positive])
+        costs = np.concatenate([costs[positive], shared])
+        weights, witnesses = np.zeros(features.shape[1]), np.empty(0)
+        for _ in range(_ROUNDS):
+            weights = _machine(rows, labels, costs, weights)
+            margins = features @ weights.astype(np.float32)
+            before, witnesses = witnesses, best_rows(margins[:, None], bags.offsets)[positive, 0]
+            if np.array_equal(witnesses, before):
+                break
+            rows[labels] = features[witnesses]
+        return weights
+
+
+def _machine(
+    features: np.ndarray, labels: np.ndarray, costs: np.ndarray, weights: np.ndarray
+) -> np.ndarray:
+    """Minimise ‖w‖²/2 + Σ cost · max(0, 1 - y w·x)², by Newton's method from `weights`."""
+    signs = np.where(labels, 1.0, -1.0)
+
+    def slacks_at(point: np.ndarray) -> tuple[np.ndarray, float]:
+        slacks = np.maximum(1 - signs * (features @ point.astype(np.float32)), 0)
+        return slacks, point @ point / 2 + costs @ slacks**2
+
+    slacks, value = slacks_at(weights)
+    for _ in range(_NEWTON_STEPS):
+        active = slacks > 0
+        roots = np.sqrt(2 * costs[active]).astype(np.float32)
+        scaled = features[active] * roots[:, None]
+        gradient = weights - (roots * signs[active] * slacks[active]).astype(np.float32) @ scaled
+        step = np.linalg.solve(scaled.T @ scaled + np.eye(len(weights)), gradient)
+        if step @ gradient < 0.01 * value:
+            return weights - step
+        before = value
+        for length in 0.5 ** np.arange(10):
+            slacks, value = slacks_at(weights - length * step)
+            if value < before:
+                break
+        weights = weights - length * step
+    return weights
