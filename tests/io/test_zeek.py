@@ -111,7 +111,7 @@ def test_credentials_are_never_kept(read, write):
     log = write([connection | secrets for connection in CONNECTIONS])
     data = read(log)
     assert b"s3cret" not in pickle.dumps(data)
-    assert data.left_out["password"] == "it holds credentials"
+    assert data.left_out["password"] == "holds credentials"
     with pytest.raises(InputError, match="credentials"):
         read(log, keep="password")
 

@@ -44,12 +44,15 @@ class Schema:
         kinds: Mapping[str, str] | None = None,
         *,
         fine: bool = False,
+        anonymous: bool = False,
     ) -> Self:
         """Learn from training bags. `kinds` overrides the kind of a field, by its path.
 
         `fine` hashes text into many more slots, for linear models that can afford them.
+        `anonymous` leaves out the host of URLs where it names the bag. Without labels, a model
+        would learn to tell bags apart by that alone.
         """
-        return cls(Inference(scale, fine, kinds or {}).instances(Column.of(bags)))
+        return cls(Inference(scale, fine, anonymous, kinds or {}).instances(Column.of(bags)))
 
     @cached_property
     def _columns(self) -> NumberColumns | None:

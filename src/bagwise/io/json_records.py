@@ -120,7 +120,7 @@ class _Reading:
             records, values = self.fields.find(path, remove=remove)
             if len(records):
                 found[path] = records, values
-                self.left_out |= {path: f"it is the {role}"} if remove else {}
+                self.left_out |= {path: f"is the {role}"} if remove else {}
             elif not self.options.labels and not self.options.for_model:
                 raise self._absent(path, role)
         return found
@@ -142,12 +142,12 @@ class _Reading:
     def _features(self) -> Json:
         for path in self.options.drop:
             if self.fields.remove(path):
-                self.left_out[path] = "dropped as asked"
+                self.left_out[path] = "was dropped on request"
             elif not self.options.for_model:
                 raise self._absent(path, "drop")
         kept = {path.rpartition(".")[2] for path in self.kept}
         secrets = self.fields.remove_keys(lambda key: is_secret(key) and folded(key) not in kept)
-        self.left_out |= dict.fromkeys(secrets, "its name says that it holds credentials")
+        self.left_out |= dict.fromkeys(secrets, "holds credentials, by its name")
         return self.fields.rest()
 
     def _ids(self) -> np.ndarray | None:
@@ -170,7 +170,7 @@ class _Reading:
                     # In new data an id may be unique by chance, and a feature of the model.
                     if path not in self.kept and not self.options.for_model:
                         self.fields.remove(path)
-                        self.left_out[path] = "it names the records"
+                        self.left_out[path] = "names the records"
                     return key.strings().to_numpy(zero_copy_only=False)
         return None
 
@@ -189,7 +189,7 @@ class _Reading:
                 f"{self.name}: record(s) {listed(np.flatnonzero(counts != 1) + 1)} do not have "
                 f"exactly one plain value in {path!r}, which --{role} names."
             )
-        self.left_out[path] = "it names the bags"
+        self.left_out[path] = "names the bags"
         return key.take(np.flatnonzero(key.codes >= 0))
 
     def _absent(self, path: str, role: str) -> InputError:

@@ -36,12 +36,12 @@ _LISTS = ("orig_mime_types", "resp_mime_types", "tags")
 _GAP = "log_gap"  # log(1 + seconds since the connection before it in its bag)
 _SYNONYMS = {"server": "domain", "id.orig_h": "client"}
 _REASONS = {
-    "ts": "it is the time",
-    "host": "it is part of url",
-    "uri": "it is part of url",
-    "id.orig_h": "it names the client",
-    "id.resp_h": "it names the server",
-    "status_msg": "it repeats status_code",
+    "ts": "is the time",
+    "host": "is part of url",
+    "uri": "is part of url",
+    "id.orig_h": "names the client",
+    "id.resp_h": "names the server",
+    "status_msg": "repeats status_code",
 }
 _PAPER_WINDOW = 300  # seconds
 
@@ -162,14 +162,14 @@ class _Traffic:
         if chosen["drop"] & {"host", "uri"}:
             raise InputError("host and uri are used as one field. To leave it out, drop url.")
         reasons = {
-            name: "it holds credentials"
+            name: "holds credentials"
             if _is_credential(name)
-            else _REASONS.get(name, "it is not one of the fields that describe a connection")
+            else _REASONS.get(name, "is not one of the fields that describe a connection")
             for name in known
             if name not in {"url", _GAP, *_FEATURES, *_LISTS, *chosen["keep"]}
         }
-        reasons |= dict.fromkeys(chosen["drop"], "dropped as asked")
-        reasons |= {find(n, known) or "": f"it is the {role}" for n, role in options.roles.items()}
+        reasons |= dict.fromkeys(chosen["drop"], "was dropped on request")
+        reasons |= {find(n, known) or "": f"is the {role}" for n, role in options.roles.items()}
         names = [
             name for name in [*known, *sorted(chosen["keep"] - {*known})] if name not in reasons
         ]

@@ -18,7 +18,7 @@ from bagwise.data.fields.features import Field, Level, Slot
 from bagwise.data.fields.quantities import Number, Timestamp, Vector
 from bagwise.data.fields.structure import KEYS, VALUES, Entries, Group, List, NumberColumns
 from bagwise.data.fields.text import FreeText
-from bagwise.data.fields.url import Url
+from bagwise.data.fields.url import SEPARATORS, Url, host_names_bags
 from bagwise.data.json_node import ABSENT, BOOLEAN, LIST, NULL, OBJECT
 from bagwise.data.nodes import Numbers, Record
 from bagwise.data.opaque import counts_rows, is_opaque, names_an_id
@@ -57,6 +57,7 @@ class Inference:
 
     scale: str
     fine: bool
+    anonymous: bool
     kinds: Mapping[str, str]
     _wanted: dict[str, str] = field(init=False)
     _paths: set[str] = field(default_factory=set)
@@ -98,9 +99,9 @@ class Inference:
     def _field(self, column: Column, called: str, counts: np.ndarray) -> tuple[str, Field, str]:
         wanted = self._wanted.get(_key(column.path))
         if wanted == "drop":
-            raise _LeftOut("dropped", "as asked")
+            raise _LeftOut("dropped", "was dropped on request")
         if not counts[NULL + 1 :].any() and not (counts[NULL] and counts[ABSENT]):
-            raise _LeftOut("empty", "it never has a value")
+            raise _LeftOut("empty", "never has a value")
         if wanted == "vector" and _innermost(column):
             return "vector", Vector.fit(column), ""
         if counts[LIST]:
@@ -129,7 +130,19 @@ class Inference:
             return kind, Category(vocabulary), f"{len(vocabulary.levels):,} values"
         if kind == "timestamp":
             return kind, Timestamp.fit(column), ""
-        return kind, (Url if kind == "url" else FreeText).fit(column, self.fine), ""
+        if kind == "url":
+            return self._url(column)
+        return kind, FreeText.fit(column, self.fine), ""
+
+    def _url(self, column: Column) -> tuple[str, Field, str]:
+        paths = {part: joined(column.path, part) for part in SEPARATORS}
+        self._paths.update(paths.values())
+        wanted = {part: self._wanted.get(_key(path)) for part, path in paths.items()}
+        if self.anonymous and wanted["host"] is None and host_names_bags(column):
+            wanted["host"] = "drop"
+        used = tuple(part for part in paths if wanted[part] != "drop")
+        note = " and ".join(part for part in paths if part not in used)
+        return "url", Url.fit(column, used, self.fine), note and f"without its {note}"
 
     def _row(self, column: Column, table: Record) -> Group:
         numbers = table.numbers
@@ -191,7 +204,7 @@ def _plain_kind(column: Column, name: str, keep: bool) -> str:
     words = column.words
     worded = int((words.codes >= 0).sum())
     if not keep and is_secret(name) and (worded or len(np.unique(numbers)) > 2):
-        raise _LeftOut("credential", "its name says that it holds credentials")
+        raise _LeftOut("credential", "holds credentials, by its name")
     # Numbers with some words among them, such as "unknown" or "<0.1", are still numbers.
     if len(numbers) and (
         len(numbers) >= 4 * worded or len(np.unique(numbers)) > max(8, 2 * len(words.levels))
@@ -203,7 +216,7 @@ def _plain_kind(column: Column, name: str, keep: bool) -> str:
             return "timestamp"
     text = column.text
     if not keep and is_opaque(text, name, column.bags):
-        raise _LeftOut("identifier", "nearly every value is a different token")
+        raise _LeftOut("identifier", "holds near-unique tokens, like ids")
     if holds_urls(words):
         return "url"
     uses = np.bincount(text.codes[text.codes >= 0], minlength=len(text.levels))
@@ -227,5 +240,5 @@ def _numeric_kind(column: Column, numbers: np.ndarray, name: str, keep: bool) ->
         if (((size > 1e8) & (size < 1e10)) | ((size > 1e11) & (size < 1e13))).all():
             return "timestamp"
     if not keep and counts_rows(numbers, name):
-        raise _LeftOut("identifier", "it numbers the records")
+        raise _LeftOut("identifier", "numbers the records")
     return "number"

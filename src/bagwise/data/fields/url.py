@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -17,7 +17,7 @@ from bagwise.data.fields.text import add_make_up, spread
 from bagwise.data.nodes import Bag, Matrix, Text, offsets_of
 from bagwise.saved import saved
 
-_SEPARATORS = {"host": ".", "path": "/", "query": "&"}
+SEPARATORS = {"host": ".", "path": "/", "query": "&"}
 _MOST_WORDS = 256
 # Only plain words are kept by name: a token with digits or a value may be somebody's key.
 _PLAIN_WORD = r"^[a-z_.-]{1,20}$"
@@ -26,16 +26,18 @@ _PLAIN_WORD = r"^[a-z_.-]{1,20}$"
 @saved("UrlField")
 @dataclass(frozen=True, eq=False)
 class Url(Field):
+    #: Those of the host, the path and the query that are features.
+    parts: tuple[str, ...]
     #: The common schemes, and the common tokens of each part that training had.
     words: dict[str, Vocabulary]
     fine: bool
 
     @classmethod
-    def fit(cls, column: Column, fine: bool) -> Self:
+    def fit(cls, column: Column, used: tuple[str, ...], fine: bool) -> Self:
         text = column.text
         parts = urls.parse(text.levels)
         words = {"scheme": Vocabulary.fit(_schemes(text, parts), column.bags, 2, 8)}
-        for name in () if fine else _SEPARATORS:
+        for name in () if fine else used:
             offsets, tokens = _tokens(text, parts, name)
             if not len(tokens):
                 continue
@@ -43,7 +45,7 @@ class Url(Field):
             tokens = strings.in_use(Text(np.where(plain, tokens.codes, -1), tokens.levels))
             bags = np.repeat(column.bags, np.diff(offsets))
             words[name] = Vocabulary.fit(tokens, bags, fewest_bags=3, most=_MOST_WORDS)
-        return cls(words, fine)
+        return cls(used, words, fine)
 
     def encode(self, column: Column, out: Features) -> None:
         text = plain_text(column, "a URL")
@@ -53,22 +55,35 @@ class Url(Field):
         port = strings.matches(parts.port, "^(?:|80|443)$")
         out.measures.append((f"{path}.host is an address", strings.per_row(text, address, False)))
         out.measures.append((f"{path}.port is unusual", strings.per_row(text, ~port, False)))
-        for name, separator in _SEPARATORS.items():
+        for name in self.parts:
             part = getattr(parts, name)
             add_make_up(text, part, joined(path, name), out)
-            marks = np.log1p(pc.count_substring(part, separator).to_numpy())
+            marks = np.log1p(pc.count_substring(part, SEPARATORS[name]).to_numpy())
             out.measures.append((f"{path}.{name}, separators", strings.per_row(text, marks, 0)))
         if out.measuring:
             return
         self.words["scheme"].add(_schemes(text, parts), f"{path}.scheme", out)
         if self.fine:
+            blank = pa.repeat(pa.scalar("", parts.host.type), len(parts.host))
+            parts = replace(parts, **{name: blank for name in SEPARATORS if name not in self.parts})
             out.blocks += [(None, spread(text, block)) for block in _fine_blocks(parts)]
-        for name in filter(self.words.__contains__, _SEPARATORS):
+        for name in filter(self.words.__contains__, SEPARATORS):
             offsets, tokens = _tokens(text, parts, name)
             inner = Features()
             self.words[name].add(tokens, joined(path, name), inner)
             inner.blocks.append((None, spread(tokens, hashing.trigrams(tokens.levels))))
             out.lists.append((joined(path, name), offsets, inner))
+
+
+def host_names_bags(column: Column) -> bool:
+    """Whether bags hold several URLs, and as a rule those of one domain, as a server's bag does."""
+    hosts = strings.respelled(column.text, lambda levels: urls.parse(levels).host)
+    filled = hosts.codes >= 0
+    codes = strings.respelled(hosts, urls.registrable_domains).codes[filled]
+    together = np.diff(column.bags[filled]) == 0
+    return (
+        len(codes) > 1 and together.mean() > 0.3 and (np.diff(codes) == 0)[together].mean() > 0.95
+    )
 
 
 def _fine_blocks(parts: urls.Urls) -> list[Matrix]:
@@ -91,7 +106,7 @@ def _schemes(text: Text, parts: urls.Urls) -> Text:
 
 def _tokens(text: Text, parts: urls.Urls, name: str) -> tuple[np.ndarray, Text]:
     """The offsets of each row's tokens in one part, and the tokens. None of them is empty."""
-    pieces = pc.split_pattern(pc.ascii_lower(getattr(parts, name)), _SEPARATORS[name])
+    pieces = pc.split_pattern(pc.ascii_lower(getattr(parts, name)), SEPARATORS[name])
     filled = pc.binary_length(pieces.values).to_numpy() > 0
     offsets = offsets_of(filled)[pieces.offsets.to_numpy()]
     tokens = Text.of(pieces.values.filter(filled))

@@ -11,6 +11,14 @@ from bagwise.data.nodes import offsets_of
 from bagwise.estimators.lessons import Lesson
 from bagwise.saved import saved
 
+BOOSTING = {
+    "learning_rate": 0.15,
+    "max_iter": 60,
+    "max_depth": 5,
+    "l2_regularization": 5.0,
+    "early_stopping": False,
+}
+
 _BLOCK_CELLS = 2**16
 
 #: One tree: each node's feature, threshold, left and right child (0 or less in a leaf), values.
@@ -98,14 +106,9 @@ def boosted_trees(rows: np.ndarray, lesson: Lesson, seed: int) -> Trees:
         if np.ptp(target) == 0:
             base[output] = target[0] if regression else (2 * target[0] - 1) * np.log(len(rows))
             continue
-        booster = (HistGradientBoostingRegressor if regression else HistGradientBoostingClassifier)(
-            learning_rate=0.15,
-            max_iter=60,
-            max_depth=5,
-            l2_regularization=5.0,
-            early_stopping=False,
-            random_state=seed,
-        ).fit(rows, target, sample_weight=lesson.weights / lesson.weights.mean())
+        kind = HistGradientBoostingRegressor if regression else HistGradientBoostingClassifier
+        booster = kind(**BOOSTING, random_state=seed)
+        booster.fit(rows, target, sample_weight=lesson.weights / lesson.weights.mean())
         # scikit-learn has no public view of these trees. A test compares the predictions.
         base[output] = booster._baseline_prediction.item()
         for (predictor,) in booster._predictors:
