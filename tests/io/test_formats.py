@@ -128,6 +128,12 @@ def test_a_matlab_header_that_declares_an_absurd_size_is_refused(tmp_path):
         bw.read(path)
 
 
+def test_a_headerless_file_with_text_labels_and_a_trailing_separator(tmp_path):
+    (path := tmp_path / "a.csv").write_text("pos,a,0.5,\npos,a,1.5,\nneg,b,2.5,\n")
+    data = bw.read(path)
+    assert (lists(data), data.y.tolist()) == ([[[0.5], [1.5]], [[2.5]]], ["pos", "neg"])
+
+
 def test_a_headerless_file_in_another_order_takes_column_numbers(tmp_path):
     (path := tmp_path / "a.csv").write_text("1,0,0.5\n1,0,1.5\n2,1,2.5\n3,0,3.5\n")
     with pytest.raises(bw.InputError, match=r"no header.*--bag 1"):

@@ -48,6 +48,7 @@ SAVED = {
     "trailing separator on rows": CLEAN.replace("s\n", "s,\n").replace("o\n", "o,\n"),
     "trailing separator on some rows": CLEAN.replace("no\n", "no,\n"),
     "total": CLEAN + "Total,1206.25,1007,\n",
+    "subtotals": CLEAN.replace("\nZoë", "\n007 Total,1198,3,\nZoë") + "Grand Total,1206,1007,\n",
     "note": CLEAN + "\nSource: the lab book\n",
     "padded note": CLEAN + "Source: the lab book,,,\n",
     "header repeated": "\n".join([HEADER, *ROWS[:2], HEADER, *ROWS[2:]]),
@@ -180,6 +181,16 @@ def test_new_data_is_read_as_the_training_data_was():
     )
     assert new.bags[0] == [{"Size": 9, "grade": "3"}, {"Size": 8, "grade": "3"}]
     assert new.y is None
+
+
+def test_a_header_of_wavelengths_is_not_taken_for_data():
+    with pytest.raises(bw.InputError, match="--bag 'bag'"):
+        bw.read(io.StringIO("label,bag,400,410,420\npos,a,3,2,1\npos,a,1,5,2\nneg,b,7,1,4\n"))
+
+
+def test_a_lone_column_is_not_split():
+    data = bw.read(io.StringIO("url\n" + "a.org/p;q=1\n" * 9), text="url", for_model=True)
+    assert data.bags.root.child.to_python() == [{"url": "a.org/p;q=1"}] * 9
 
 
 def test_standard_input(monkeypatch):

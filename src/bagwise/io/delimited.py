@@ -17,7 +17,7 @@ from pyarrow import csv as arrow_csv
 from bagwise.errors import InputError
 from bagwise.io.cells import MISSING_NUMBERS, is_text
 from bagwise.io.layout import Layout, Row, find_layout, open_quote, rows_of
-from bagwise.io.names import find_all, header_names
+from bagwise.io.names import find_all, header_names, is_unnamed
 from bagwise.io.numerals import marks_shown
 from bagwise.io.sources import HEAD_BYTES, Source, decoded, truncated
 from bagwise.io.table import Table
@@ -38,7 +38,7 @@ def read_delimited(
     wanted = () if isinstance(text, bool) else text
     start, whole = _start(source)
     layout = find_layout(start, source.name, wanted, separator)
-    names = header_names(layout.header or _positions(layout.width, wanted), source.name)
+    names = header_names(layout.header or _positions(layout, wanted), source.name)
     kept = set(names if text is True else find_all(wanted, names).values())
     if layout.header is None:
         kept |= set(names[:2])
@@ -89,11 +89,13 @@ def _start(source: Source) -> tuple[str, bool]:
     return decoded(data[: end - end % 2 if wide else end]), False
 
 
-def _positions(width: int, wanted: Collection[str]) -> list[str]:
+def _positions(layout: Layout, wanted: Collection[str]) -> list[str]:
     """Names for a file with no header: 1, 2, 3 if the caller uses such, else the field's layout."""
-    if width < 3 or any(name.isdigit() for name in wanted):
-        return [str(at + 1) for at in range(width)]
-    return ["label", "bag", *(f"f{at + 1}" for at in range(width - 2))]
+    names = [str(at + 1) for at in range(layout.width)]
+    if layout.width > 2 and not any(name.isdigit() for name in wanted):
+        names = ["label", "bag", *(f"f{name}" for name in names[:-2])]
+    trailing = not any(row.cells[-1].strip() for row in layout.sample)
+    return [*names[:-1], ""] if trailing else names
 
 
 def _types(
@@ -170,9 +172,7 @@ def _body(source: Source, layout: Layout, text: str | None = None) -> Iterator[R
 def _parse_squared(source: Source, layout: Layout, names: list[str], notes: list[str]) -> pa.Table:
     """Give every row the header's width, or say which row cannot have it."""
     text, width = source.text(), len(names)
-    needed = width - len(list(takewhile(lambda cell: not cell, (layout.header or [])[::-1])))
-    if layout.header is None and not any(row.cells[-1].strip() for row in layout.sample):
-        needed -= 1
+    needed = width - len(list(takewhile(is_unnamed, names[::-1])))
     squared = io.StringIO()
     write: Callable[[list[str]], int] = csv.writer(squared).writerow
     longest, remarks, rows = 0, [], _body(source, layout, text)

@@ -88,7 +88,8 @@ def find_layout(
     text: str, name: str, wanted: Collection[str], separator: str | None = None
 ) -> Layout:
     """The layout of a file that starts with `text`. Its header should hold the `wanted` names."""
-    separator = separator or _separator(text)
+    lone = folded(text.partition("\n")[0]) in map(folded, wanted)  # the header of one column
+    separator = separator or ("," if lone else _separator(text))
     rows = [row for row in islice(rows_of(text, separator), SAMPLE_ROWS) if not row.blank]
     if not rows:
         raise InputError(f"{name} is empty: it holds nothing but separators.")
@@ -159,7 +160,7 @@ def _first_row(rows: list[Row], wanted: Collection[str]) -> tuple[int, bool]:
         if len(row.cells) >= width - 1 and 2 * row.filled > min(width, rows[-1].filled + 1)
     ]
     start = next((at for at in wide if not rows[at].cells[0].startswith("#")), 0)
-    if _is_data(rows[start].cells):
+    if _is_data(rows[start].cells, rows[-1].cells):
         commented = start and len(rows[start - 1].cells) == width == rows[start - 1].filled
         return (start - 1, True) if commented else (start, False)
     stop = start + 1
@@ -170,16 +171,21 @@ def _first_row(rows: list[Row], wanted: Collection[str]) -> tuple[int, bool]:
     return max(range(start, stop), key=lambda at: rows[at].filled), True
 
 
-def _is_data(cells: list[str]) -> bool:
-    """Whether a row is a label, a bag id and numbers, and not pandas's header of 0, 1, 2."""
+def _is_data(cells: list[str], later: list[str]) -> bool:
+    """Whether a row is a label, a bag id and numbers, and not a header that numbers its columns."""
     cells = [cell.strip() for cell in cells]
-    counting = [str(at) for at in range(len(cells) + 1)]
-    if len(cells) > 3 and cells in (counting[:-1], ["", *counting[:-2]]):
-        return False
-    if len(cells) > 4 and not is_number(cells[1]) and cells[2:] in (counting[:-3], counting[1:-2]):
+    counting = [str(at) for at in range(len(cells))]
+    if len(cells) > 3 and cells in (counting, ["", *counting[:-1]]):
         return False
     rest = cells[2:] or cells
-    return any(map(is_number, rest)) and all(cell in _MISSING or is_number(cell) for cell in rest)
+    if not any(map(is_number, rest)) or not all(c in _MISSING or is_number(c) for c in rest):
+        return False
+    if any(map(is_number, cells[:2])):
+        return True
+    # Two words, and then wavelengths or positions.
+    steps = [float(cell) for cell in rest if re.fullmatch(r"\d+(\.\d*)?", cell)]
+    rising = len(steps) == len(rest) > 2 and steps == sorted(set(steps))
+    return not rising and not any(map(is_number, later[:2]))
 
 
 def _starts_with_row_names(sample: list[Row], width: int) -> bool:

@@ -25,6 +25,9 @@ def tidy(table: Table) -> Table:
     if headers.any():
         table.notes.append(f"Skipped {headers.sum():,} row(s) that repeat the header.")
         table.remove(headers)
+    if (totals := _subtotals(table)).sum() > 1:
+        table.notes.append(f"Skipped {totals.sum():,} rows of totals.")
+        table.remove(totals)
     for _ in range(_MOST_FOOTER_ROWS):
         if len(table) < 2 or not (kind := _footer(table)):
             break
@@ -58,6 +61,18 @@ def _rows_where(table: Table, test: Callable[[str, Column], np.ndarray]) -> np.n
     for name, column in sorted(table.columns.items(), key=lambda item: is_text(item[1])):
         if not (rows := rows & test(name, column)).any():
             break
+    return rows
+
+
+def _subtotals(table: Table) -> np.ndarray:
+    """The rows that, like the last, are called a total and lack a cell that the first has."""
+    rows = np.zeros(len(table), dtype=bool)
+    pattern = r"(?i)\s*(.* )?(sub)?total:?\s*"
+    for column in table.columns.values():
+        if len(table) and is_text(column) and matches(column[-1:], pattern)[0]:
+            for blank in map(_blank, table.columns.values()):
+                if blank[-1] and not blank[0]:
+                    return matches(column, pattern) & blank
     return rows
 
 
