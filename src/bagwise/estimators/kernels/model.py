@@ -1,11 +1,12 @@
 """A blend of kernel ridge regressions, one for each kernel on each view of a bag."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
+from bagwise.data.folds import deal
 from bagwise.data.nodes import Matrix
 from bagwise.data.source import BagSource
 from bagwise.data.target import Task
@@ -27,6 +28,7 @@ Features = dict[str, Matrix]
 _MOST_BASIS = 768
 _BASIS_VALUES = 2**21  # bags times columns, which bounds the size of a model
 _BLOCK = 1024
+_FOLDS = 4
 _LEAST_SHARE = 0.02
 
 
@@ -69,58 +71,82 @@ class BagKernels:
         Each kernel is fitted exactly, and weighed, on a basis of bags. Where there are more bags
         than that, one ridge regression on the weighted sum of the kernels learns from all.
         """
-        task = lesson.task
         chosen = lesson.sample(int(np.clip(_BASIS_VALUES // max(width, 1), 64, _MOST_BASIS)), rng)
-        some = lesson.take(chosen)
-        goals = goals_of(some.targets, task)
-        bases, members = {}, []
-        for view, matrix in features(chosen).items():
-            widths, ranked = views.VIEWS[view]
-            bases[view] = basis = Basis.fit(matrix, ranked=ranked)
-            for gamma, raw in zip(widths, basis.kernels(basis.vectors, list(widths)), strict=True):
-                kernel = raw.astype(np.float64)
-                scale = unit_variance(kernel)
-                fitted = dual_ridge(kernel * scale + OFFSET, goals, some.weights, some.groups, task)
-                members.append((view, gamma, scale, *fitted))
-        evidence = np.stack([member[-1] for member in members])
+        some, task = lesson.take(chosen), lesson.task
+        bases, members = _fit_each(views, features(chosen), some)
+        evidence = np.stack([member.held_out for member in members])
         blend, kept = Blend.fit_pruned(evidence, some.targets, some.weights, task, _LEAST_SHARE)
-        members, evidence = [members[at] for at in kept], evidence[kept]
-        bases = {view: bases[view] for view, *_ in members}
-        factors = blend.weights
-        solutions = [member[-2] for member in members]
-        if len(chosen) < len(lesson):
-            factors = blend.shares
-            mixture = [
-                (v, g, scale * f) for (v, g, scale, *_), f in zip(members, factors, strict=True)
+        members, shares = [members[at] for at in kept], blend.shares
+        bases = {member.view: bases[member.view] for member in members}
+        if len(chosen) == len(lesson):
+            held_out = _blended_out_of_fold(evidence, lesson, rng)
+            solutions = [
+                m.solution * weight for m, weight in zip(members, blend.weights, strict=True)
             ]
-            blocks = (_mixed(bases, mixture, features(block)) for block in _blocks(len(lesson)))
-            kernel = np.vstack(list(blocks))
+        else:
+            kernel = np.full((len(lesson), len(chosen)), OFFSET, np.float32)
+            for block in _blocks(len(lesson)):
+                parts = _kernels(bases, members, features(block))
+                for part, member, share in zip(parts, members, shares, strict=True):
+                    kernel[block] += part * np.float32(share * member.scale)
             goals = goals_of(lesson.targets, task)
-            solution, held_out = primal_ridge(
+            solution, raw = primal_ridge(
                 kernel, kernel[chosen], goals, lesson.weights, lesson.groups, task
             )
-            shares, evidence, solutions = factors, held_out[None], [solution] * len(members)
-            blend = Blend.fit(evidence, lesson.targets, lesson.weights, task)
-            factors = shares * blend.weights
-        else:
-            shares = blend.shares
-        terms, intercept = [], blend.bias
-        for (view, gamma, scale, *_), solution, factor, share in zip(
-            members, solutions, factors, shares, strict=True
-        ):
-            coefficients = solution * factor * blend.gain
-            terms.append(Term(view, float(gamma), coefficients * scale, float(share)))
-            intercept = intercept + OFFSET * coefficients.sum(axis=0)
-        return cls(task, views, bases, terms, intercept), blend.scores(evidence)
+            blend = Blend.fit(raw[None], lesson.targets, lesson.weights, task)
+            held_out = blend.scores(raw[None])
+            solutions = [solution * share * blend.weights for share in shares]
+        terms = [
+            Term(member.view, member.width, solution * blend.gain * member.scale, float(share))
+            for member, solution, share in zip(members, solutions, shares, strict=True)
+        ]
+        intercept = blend.bias + OFFSET * blend.gain * np.sum(solutions, axis=(0, 1))
+        return cls(task, views, bases, terms, intercept), held_out
 
     def _scores(self, bags: BagSource) -> np.ndarray:
         evidence = np.tile(self.intercept, (len(bags), 1))
         for block in _blocks(len(bags)):
             features = self.views.features(bags if len(block) == len(bags) else bags.take(block))
-            kernels = _kernels(self.bases, [(t.view, t.width) for t in self.terms], features)
+            kernels = _kernels(self.bases, self.terms, features)
             for term, kernel in zip(self.terms, kernels, strict=True):
                 evidence[block] += kernel @ term.coefficients
         return scores_of(evidence, self.task)
+
+
+class _Member(NamedTuple):
+    view: str
+    width: float
+    scale: float
+    solution: np.ndarray
+    held_out: np.ndarray
+
+
+def _fit_each(
+    views: Views, features: Features, lesson: Lesson
+) -> tuple[dict[str, Basis], list[_Member]]:
+    goals, bases, members = goals_of(lesson.targets, lesson.task), {}, []
+    for name, view in views.VIEWS.items():
+        if widths := view.widths_for(lesson.task):
+            bases[name] = basis = Basis.fit(features[name], ranked=view.ranked)
+            for width, kernel in zip(widths, basis.kernels(basis.vectors, widths), strict=True):
+                scale = unit_variance(kernel)
+                scaled = kernel.astype(np.float64) * scale + OFFSET
+                fitted = dual_ridge(scaled, goals, lesson.weights, lesson.groups, lesson.task)
+                members.append(_Member(name, float(width), scale, *fitted))
+    return bases, members
+
+
+def _blended_out_of_fold(
+    evidence: np.ndarray, lesson: Lesson, rng: np.random.Generator
+) -> np.ndarray:
+    """Scores under weights that other bags chose: a blend flatters the bags it was fitted to."""
+    folds = deal(len(lesson), _FOLDS, rng, lesson.strata, lesson.groups)
+    scores = np.empty(evidence.shape[1:])
+    for fold in np.unique(folds):
+        held, rest = folds == fold, lesson.take(folds != fold)
+        blend = Blend.fit(evidence[:, ~held], rest.targets, rest.weights, rest.task)
+        scores[held] = blend.scores(evidence[:, held])
+    return scores
 
 
 def _blocks(count: int) -> Iterator[np.ndarray]:
@@ -128,17 +154,9 @@ def _blocks(count: int) -> Iterator[np.ndarray]:
 
 
 def _kernels(
-    bases: dict[str, Basis], wanted: list[tuple[str, float]], features: Features
+    bases: dict[str, Basis], wanted: Sequence[Term | _Member], features: Features
 ) -> Iterator[np.ndarray]:
     """In the order of `wanted`, which lists the kernels of a view together."""
     for view, basis in bases.items():
-        widths = [width for name, width in wanted if name == view]
+        widths = [kernel.width for kernel in wanted if kernel.view == view]
         yield from basis.kernels(basis.place(features[view]), widths)
-
-
-def _mixed(
-    bases: dict[str, Basis], mixture: list[tuple[str, float, float]], features: Features
-) -> np.ndarray:
-    kernels = _kernels(bases, [(view, width) for view, width, _ in mixture], features)
-    parts = (k * np.float32(factor) for k, (*_, factor) in zip(kernels, mixture, strict=True))
-    return sum(parts, np.float32(OFFSET))  # type: ignore[return-value]

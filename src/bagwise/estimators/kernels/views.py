@@ -10,6 +10,7 @@ from bagwise.data.bags import Bags
 from bagwise.data.nodes import Matrix, Numbers
 from bagwise.data.schema import Schema
 from bagwise.data.source import BagSource
+from bagwise.data.target import Task
 from bagwise.estimators.instances import Instances, polar
 from bagwise.estimators.reductions import (
     pooled,
@@ -32,6 +33,11 @@ class View(NamedTuple):
     widths: tuple[float, ...]
     #: Whether each column is replaced by its rank among bags.
     ranked: bool = False
+    #: Whether the linear kernel is left out of classification, which has no need to extrapolate.
+    trend: bool = False
+
+    def widths_for(self, task: Task) -> list[float]:
+        return [w for w in self.widths if w or not self.trend or task == "regression"]
 
 
 def _landmarks(instances: Instances, bags: Bags, most: int, rng: np.random.Generator) -> Matrix:
@@ -45,7 +51,7 @@ class DenseViews:
     """Column statistics of z-scores and of directions, and closeness to landmark instances."""
 
     VIEWS: ClassVar[dict[str, View]] = {
-        "statistics": View((2, 0)),
+        "statistics": View((2, 0), trend=True),
         "directions": View((1,)),
         "robust statistics": View((1,)),
         "ranked statistics": View((1,), ranked=True),
@@ -53,7 +59,8 @@ class DenseViews:
         "nearest instances": View((1,)),
         "nearest directions": View((1,)),
         "density": View((0.5,)),
-        "totals": View((0,)),
+        "size": View((0.5,)),
+        "totals": View((0,), trend=True),
     }
 
     instances: Instances
@@ -96,6 +103,7 @@ class DenseViews:
             "nearest instances": nearest,
             "nearest directions": aligned - aligned.mean(axis=1, keepdims=True),
             "density": np.sqrt(density),
+            "size": np.log1p(sizes),
             "totals": np.hstack([mean * sizes, sizes]),
         }
 

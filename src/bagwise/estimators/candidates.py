@@ -1,0 +1,151 @@
+"""Fitting the models that `auto` chooses among, for many folds at once."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+
+import numpy as np
+
+from bagwise import progress
+from bagwise.data.bags import Bags
+from bagwise.data.examples import Examples
+from bagwise.data.schema import Schema
+from bagwise.data.source import BagSource
+from bagwise.data.target import Target
+from bagwise.estimators import flat_parts
+from bagwise.estimators.flat_parts import Parts
+from bagwise.estimators.kernels.views import summaries
+from bagwise.estimators.lessons import Lesson
+from bagwise.estimators.matched_filter import MatchedFilter
+from bagwise.estimators.rie import RIEClassifier, RIERegressor
+from bagwise.training.workers import run_all
+
+Network = RIEClassifier | RIERegressor
+
+# Where a matched filter is tried: the least mean size of a bag, and the most columns and outputs.
+_LARGE_BAG, _FILTER_COLUMNS, _FILTER_OUTPUTS = 256, 4096, 16
+_SOLVED = 0.08  # a held-out squared error, as a share of the labels' variance
+_PROOF = 8  # bags of each class, without which no error is small enough
+
+
+@dataclass(eq=False)
+class Candidates:
+    """One fold's parts. Their held-out scores have a row for each of `train` and of `lesson`."""
+
+    train: np.ndarray
+    target: Target
+    lesson: Lesson
+    parts: Parts = field(default_factory=dict)
+
+    @property
+    def schema(self) -> Schema:
+        return self.parts.get("network", next(iter(self.parts.values())))[0].schema_
+
+    def add(self, name: str, model: MatchedFilter | Network) -> None:
+        unknown = np.full(self.lesson.targets.shape, np.nan)
+        self.parts[name] = model, vars(model).pop("held_out_", unknown)
+
+    def thin(self, most: int, seed: int) -> None:
+        """Go on with a sample of the training bags."""
+        chosen, self.lesson = self.lesson.thinned(most, np.random.default_rng(seed))
+        self.train = self.train[chosen]
+        self.parts = {name: (model, held[chosen]) for name, (model, held) in self.parts.items()}
+
+    @property
+    def solved(self) -> bool:
+        """Whether a part so far is all but perfect, so that no other is worth its time."""
+        targets = self.lesson.targets
+        shown = targets.sum(axis=0)
+        return min(shown.min(), (len(targets) - shown).min()) >= _PROOF and any(
+            (((held - targets) ** 2).mean(axis=0) < _SOLVED * targets.var(axis=0)).all()
+            for _, held in self.parts.values()
+        )
+
+
+def fit_candidates(
+    network: Network, examples: Examples, trains: Sequence[np.ndarray], seed: int
+) -> list[Candidates]:
+    """`network` is not fitted yet. Its kinds of field and class weights hold for every part."""
+    folds = []
+    for train in trains:
+        own = examples.take(train)
+        target = network._target(own.labels())
+        folds.append(
+            Candidates(train, target, Lesson.of(target, own, network._weights(own, target)))
+        )
+    large = [fold for fold in folds if not network.kinds and _suits_filter(examples.bags, fold)]
+    _fit_together("matched filter", MatchedFilter(random_state=seed), examples, large)
+    unsolved = [fold for fold in folds if not fold.solved]
+    _fit_together("network", network, examples, unsolved)
+    jobs = _closed_form_jobs(network, examples, unsolved, seed)
+    with progress.task("Fitting kernels", len(jobs)) as advance:
+        for fold, parts in zip(unsolved, run_all(jobs, advance), strict=True):
+            fold.parts |= parts
+    return folds
+
+
+def _fit_together(
+    name: str, model: MatchedFilter | Network, examples: Examples, folds: list[Candidates]
+) -> None:
+    if folds:
+        fitted = model.fit_splits(examples, [fold.train for fold in folds])
+        for fold, each in zip(folds, fitted, strict=True):
+            fold.add(name, each)
+
+
+def _suits_filter(bags: BagSource, fold: Candidates) -> bool:
+    sizes = bags.sizes[fold.train]
+    return (
+        sizes.mean() > _LARGE_BAG
+        and fold.target.task != "regression"
+        and fold.target.outputs <= _FILTER_OUTPUTS
+        and bags.width <= _FILTER_COLUMNS
+        and bags.piece(fold.train[sizes.argmax()], 0, 1).flat
+    )
+
+
+def _closed_form_jobs(
+    network: Network, examples: Examples, folds: list[Candidates], seed: int
+) -> list[Callable[[], Parts]]:
+    bags, jobs = examples.bags, list[Callable[[], Parts]]()
+    used = np.unique(np.concatenate([[], *(fold.train for fold in folds)])).astype(np.int64)
+    summarised = None
+    for fold in folds:
+        schema, sizes = fold.schema, bags.sizes[fold.train]
+        if schema.scaler is None and isinstance(bags, Bags):
+            jobs.append(
+                partial(_fit_pooled, examples, fold.train, fold.lesson, network.kinds, seed)
+            )
+            continue
+        if schema.scaler is None or fold.target.outputs > flat_parts.MOST_OUTPUTS:
+            jobs.append(dict)
+            continue
+        fold.thin(flat_parts.most_bags(bags, sizes, schema), seed)
+        if flat_parts.only_summaries(bags, sizes, schema):
+            summarised = summarised or summaries(
+                bags if len(used) == len(bags) else bags.take(used), schema
+            )
+            own = [numbers.take(np.searchsorted(used, fold.train)) for numbers in summarised]
+            jobs.append(partial(flat_parts.fit_on_summaries, own, schema, fold.lesson, seed))
+        else:
+            assert isinstance(bags, Bags)
+            jobs.append(
+                partial(flat_parts.fit_on_instances, bags, fold.train, schema, fold.lesson, seed)
+            )
+    return jobs
+
+
+def _fit_pooled(
+    examples: Examples,
+    train: np.ndarray,
+    lesson: Lesson,
+    kinds: Mapping[str, str] | None,
+    seed: int,
+) -> Parts:
+    from bagwise.estimators.pooled import PooledClassifier, PooledRegressor
+
+    own = examples.take(train)
+    kind = PooledRegressor if lesson.task == "regression" else PooledClassifier
+    model = kind(kinds=kinds, random_state=seed)
+    model.fit(own.bags, own.y, groups=own.groups, sample_weight=lesson.weights)
+    return {"pooled fields": (model, vars(model).pop("held_out_"))}
