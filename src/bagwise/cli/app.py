@@ -6,6 +6,7 @@ import typer
 
 from bagwise import __version__
 from bagwise.cli import benchmark
+from bagwise.cli.clustering import cluster, embed, neighbors
 from bagwise.cli.declaring import register
 from bagwise.cli.demo import demo
 from bagwise.cli.evaluate import evaluate
@@ -37,7 +38,7 @@ def _top(
     """Predict, explain, cluster and search groups of rows that have one label a group."""
 
 
-for command in (demo, inspect, evaluate, fit, predict):
+for command in (demo, inspect, evaluate, fit, predict, embed, cluster, neighbors):
     register(app, command)
 
 papers = typer.Typer(

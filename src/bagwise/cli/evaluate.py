@@ -67,13 +67,14 @@ def evaluate(
         regression=regression,
         cv=folds,
         repeats=repeats,
-        # --folds overrules a benchmark's own split.
-        split=dataset.split if folds is None else None,
+        # A split that came with the data gives way to one that was asked for.
+        split=dataset.split if reading.split or (folds is None and not reading.time) else None,
         times=dataset.times if reading.time else None,
         positive=reading.positive,
         threshold=threshold,
         label_names=dataset.label_names,
         random_state=training.seed,
+        kinds=models.kinds_of(training.kind, reading, dataset),
     )
     models.announce(plan.decision, dataset, task)
     say(*plan.notes)

@@ -2,6 +2,7 @@
 
 import io
 import os
+import re
 import sys
 from collections.abc import Iterable
 from contextlib import redirect_stdout
@@ -16,6 +17,8 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from bagwise.data.dataset import Dataset
+
+_ROLE = re.compile(r"is the (label|bag id|group|split|time)$|dropped")
 
 
 def read_data(data: str, options: DataOptions, model: Any = None, quiet: bool = False) -> "Dataset":
@@ -35,8 +38,9 @@ def read_data(data: str, options: DataOptions, model: Any = None, quiet: bool = 
     if not quiet:
         bags = dataset.bags
         say(f"Read {len(bags):,} bags of {bags.sizes.sum():,} instances ({dataset.format}).")
-        if dataset.left_out and model is None:
-            say(f"Not features: {listed(dataset.left_out)}. `bagwise inspect` says why.")
+        unasked = [name for name, why in dataset.left_out.items() if not _ROLE.search(why)]
+        if unasked and model is None:
+            say(f"Not features: {listed(unasked)}. `bagwise inspect` says why; --keep overrides.")
         say(*dataset.notes)
     return dataset
 

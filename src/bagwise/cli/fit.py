@@ -29,8 +29,8 @@ def fit(
 
     from bagwise.data.examples import Examples
     from bagwise.evaluation import splits
-    from bagwise.evaluation.cross_validation import labelled_only
     from bagwise.evaluation.decisions import Decision
+    from bagwise.evaluation.labelled import labelled_only
     from bagwise.evaluation.leaks import find_leaks
 
     kept, examples, notes = labelled_only(Examples.of(dataset.bags, dataset.y, dataset.groups))
@@ -42,7 +42,8 @@ def fit(
     y = examples.labels()
     decision = Decision.for_labels(y, regression, reading.positive, threshold)
     models.announce(decision, dataset, task)
-    for leak in find_leaks(examples.bags, decision.truth(y), decision.target, []):
+    kinds = models.kinds_of(training.kind, reading, dataset)
+    for leak in find_leaks(examples.bags, decision.truth(y), decision.target, [], kinds):
         say(f"Possible leak: {leak}", style="yellow")
     fitted = models.predictors([model], regression, training, reading, dataset)[model]
     with running.applied():

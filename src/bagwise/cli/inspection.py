@@ -39,22 +39,26 @@ def inspect(
         "left_out": dataset.left_out,
         "notes": dataset.notes,
     }
-    tree = ""
+    tree, kinds = "", models.kinds_of(kind, reading, dataset)
     if isinstance(bags, Bags):
-        schema = Schema.fit(bags, kinds=models.kinds_of(kind, reading, dataset))
-        facts |= {"features": len(schema.inputs), "fields": schema.outline()}
+        schema = Schema.fit(bags, kinds=kinds)
+        facts["fields"] = schema.outline()
+        if kinds or not bags.flat:
+            facts["features"] = len(schema.inputs)
         facts["left_out"], tree = dataset.left_out | schema.left_out, schema.describe()
-    facts |= _labels(dataset, task, reading)
+    facts |= _labels(dataset, task, reading, kinds)
     if json:
         show_json(facts)
     else:
         _show(facts, tree)
 
 
-def _labels(dataset: "Dataset", task: str, reading: DataOptions) -> dict[str, Any]:
+def _labels(
+    dataset: "Dataset", task: str, reading: DataOptions, kinds: dict[str, str]
+) -> dict[str, Any]:
     from bagwise.data.examples import Examples
-    from bagwise.evaluation.cross_validation import labelled_only
     from bagwise.evaluation.decisions import Decision
+    from bagwise.evaluation.labelled import labelled_only
     from bagwise.evaluation.leaks import find_leaks
 
     facts: dict[str, Any] = {"task": None, "classes": {}, "positive": None, "leaks": []}
@@ -77,7 +81,7 @@ def _labels(dataset: "Dataset", task: str, reading: DataOptions) -> dict[str, An
         facts["classes"] = dict(zip(names, truth.sum(axis=0).tolist(), strict=True))
     else:
         facts["classes"] = _counts(y)
-    leaks = find_leaks(examples.bags, truth, decision.target, [])
+    leaks = find_leaks(examples.bags, truth, decision.target, [], kinds)
     return facts | {"task": decision.target.task, "positive": decision.positive, "leaks": leaks}
 
 
@@ -122,7 +126,7 @@ def _show(facts: dict[str, Any], tree: str) -> None:
     if tree:
         show("", "Fields:", *(f"  {line}" for line in tree.splitlines()))
     if facts["left_out"]:
-        show("", "Left out (--keep overrides):")
+        show("", "Not features:")
         show_table([[f"  {name}", why] for name, why in facts["left_out"].items()], left=2)
     if remarks := [*facts["notes"], *(f"Possible leak: {leak}" for leak in facts["leaks"])]:
         show("", *remarks)

@@ -95,6 +95,9 @@ class DataOptions:
     decimal: Annotated[str | None, _reading("MARK", "The decimal mark: . or ,")] = None
     dates: Annotated[str | None, _reading("ORDER", "Day or month first: dmy or mdy.")] = None
     sheet: Annotated[str | None, _reading("NAME", "The sheet of a workbook.")] = None
+    records: Annotated[
+        str | None, _reading("KEY", "The key of a JSON object that holds the records, or *.")
+    ] = None
 
     def given(self) -> dict[str, Any]:
         return {name: value for name, value in asdict(self).items() if value}

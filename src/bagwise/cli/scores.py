@@ -17,12 +17,8 @@ def show_scores(result: CrossValidation) -> None:
     baseline = "always the mean" if result.task == "regression" else "majority class"
     rows = [["", "score", "sd", "95 % interval", baseline]]
     for name, row in result.summary.iterrows():
-        cells = [
-            _figure(row["mean"]),
-            _figure(row["std"]),
-            _interval(row),
-            _figure(row["baseline"]),
-        ]
+        mean, spread, naive = (_figure(row[key], name) for key in ("mean", "std", "baseline"))
+        cells = [mean, spread, _interval(row, name), naive]
         rows.append([TITLES[str(name)], *cells])
     show_table(row[:2] + row[3:] if len(result.scores) == 1 else row for row in rows)
 
@@ -39,7 +35,15 @@ def show_comparison(comparison: Comparison, results: dict[str, CrossValidation])
     for name, row in comparison.table.iterrows():
         means = [_figure(results[str(name)].summary.loc[measure, "mean"]) for measure in also]
         tested = [f"{row['rank']:.2f}", _figure(row["p_value"])] if tests else []
-        rows.append([str(name), _figure(row["mean"]), _interval(row), *means, *tested])
+        rows.append(
+            [
+                str(name),
+                _figure(row["mean"], comparison.measure),
+                _interval(row, comparison.measure),
+                *means,
+                *tested,
+            ]
+        )
     show_table(rows)
     show("", comparison.verdict)
     if comparison.ranking:
@@ -80,13 +84,18 @@ def comparison_json(comparison: Comparison) -> dict[str, Any]:
     }
 
 
-def _figure(value: float) -> str:
+def _figure(value: float, measure: object = None) -> str:
+    unit = measure in ("mae", "rmse")  # in the label's own units, which may be tiny
     if isnan(value):
         return "-"
-    if 0 < abs(value) < 1e-3 and abs(value) > 1e-12:
+    if unit and 0 < abs(value) < 0.01:
         return f"{value:.1e}"
     return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.3f}"
 
 
-def _interval(row: Any) -> str:
-    return "-" if isnan(row["low"]) else f"{_figure(row['low'])} to {_figure(row['high'])}"
+def _interval(row: Any, measure: object) -> str:
+    return (
+        "-"
+        if isnan(row["low"])
+        else f"{_figure(row['low'], measure)} to {_figure(row['high'], measure)}"
+    )

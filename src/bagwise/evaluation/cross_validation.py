@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -17,6 +17,7 @@ from bagwise.data.target import Task
 from bagwise.errors import InputError, listed
 from bagwise.evaluation import folding, splits, uncertainty
 from bagwise.evaluation.decisions import Decision
+from bagwise.evaluation.labelled import labelled_only
 from bagwise.evaluation.leaks import find_leaks
 from bagwise.evaluation.splits import Plan, Split
 from bagwise.training import workers
@@ -116,6 +117,7 @@ def cross_validate(
         threshold=threshold,
         label_names=label_names,
         random_state=random_state,
+        kinds=getattr(model, "kinds", None),
     )
     with workers.using(n_jobs=n_jobs, client=client):
         original = bags if isinstance(bags, list) else None
@@ -125,7 +127,8 @@ def cross_validate(
 class Folds:
     """Labelled bags dealt into folds, ready to score any number of models alike.
 
-    The keywords are those of `cross_validate`.
+    The keywords are those of `cross_validate`. `kinds` tells the search for leaks how the models
+    will read each field.
     """
 
     def __init__(
@@ -141,9 +144,10 @@ class Folds:
         threshold: float | None = None,
         label_names: Sequence[str] = (),
         random_state: int | None = 0,
+        kinds: Mapping[str, str] | None = None,
     ) -> None:
         self.kept, self.examples, left_out = labelled_only(everything)
-        self.label_names, self.random_state = label_names, random_state
+        self.label_names, self.random_state, self.kinds = label_names, random_state, kinds
         y = self.examples.labels()
         self.decision = Decision.for_labels(y, regression, positive, threshold)
         self.truth = self.decision.truth(y)
@@ -203,7 +207,8 @@ class Folds:
 
     @cached_property
     def leaks(self) -> list[str]:
-        return find_leaks(self.examples.bags, self.truth, self.decision.target, self.plan.splits)
+        bags, target = self.examples.bags, self.decision.target
+        return find_leaks(bags, self.truth, target, self.plan.splits, self.kinds)
 
     def score(
         self, model: Any, *, return_models: bool = False, original: list[Any] | None = None
@@ -311,24 +316,6 @@ class Folds:
             positives = counts[self.decision.column]
             trials |= {"sensitivity": positives, "specificity": len(at) - positives}
         return trials
-
-
-def labelled_only(everything: Examples) -> tuple[np.ndarray, Examples, list[str]]:
-    """The positions of the bags that have a label, those bags, and a note on any others."""
-    labelled = everything.labelled
-    if everything.y is None or not labelled.any():
-        raise InputError("No bag has a label.")
-    kept = np.flatnonzero(labelled)
-    if labelled.all():
-        return kept, everything, []
-    rest = everything.take(kept)
-    # Without its gaps, a column of objects may turn out to hold plain numbers.
-    y = pd.DataFrame(rest.labels()).infer_objects().to_numpy().reshape(rest.labels().shape)
-    note = (
-        f"Left out {len(everything) - len(kept):,} of {len(everything):,} bags, which have no "
-        f"label: {listed(everything.bags.ids[~labelled])}."
-    )
-    return kept, Examples(rest.bags, y, rest.groups, rest.weights), [note]
 
 
 def _lined_up(name: str, given: Any, count: int) -> np.ndarray:

@@ -1,13 +1,13 @@
 """Finding the features that alone reproduce the label.
 
 A sample of the bags is enough to tell: a leak holds for all of them. A column of numbers counts
-if its mean, least or greatest value in a bag sorts the bags by label, and a column of text if its
+if its mean, least or greatest value in a bag sorts the bags by label, and a category if its
 value names the label.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Mapping
 
 import numpy as np
 import pandas as pd
@@ -16,38 +16,47 @@ from scipy.special import gammaln
 
 from bagwise.data.bags import Bags
 from bagwise.data.folds import strata_of
-from bagwise.data.nodes import Bag, Node, Numbers, Record, Text, dense, offsets_of
+from bagwise.data.nodes import Matrix, dense, offsets_of
+from bagwise.data.schema import Schema
 from bagwise.data.target import Task
 
 _SAMPLE_BAGS = 1000
 _MOST_SPARSE_COLUMNS = 2048
 _MOST_LABELS = 32
+_MOST_TREE_ROWS = 50_000
 _BLOCK_VALUES = 2**22
 _AGREEMENT = 0.98
 _CHANCE = 0.001  # of a report on features that are noise
 _SUSPECTS = 8
 
 
-def giveaways(bags: Bags, truth: np.ndarray, task: Task) -> list[str]:
-    """`truth` holds class numbers, a boolean matrix or values."""
+def giveaways(
+    bags: Bags, truth: np.ndarray, task: Task, kinds: Mapping[str, str] | None = None
+) -> list[str]:
+    """The names of such fields. `truth` holds class numbers, a boolean matrix or values."""
     sample = _sample(truth, task)
     bags, truth = (bags, truth) if len(sample) == len(bags) else (bags.take(sample), truth[sample])
     labels = truth.T[:_MOST_LABELS].astype(int) if task == "multilabel" else [truth]
-    found: dict[str, None] = {}
-    for path, leaf, offsets in _leaves(bags.root.child, bags.offsets, ""):
-        if isinstance(leaf, Text):
-            if task != "regression" and any(_names(leaf, offsets, label) for label in labels):
-                found[path or "value"] = None
-            continue
-        columns, views = _pooled(leaf, offsets)
-        for view in views:
-            ranks = _ranks(view)
-            for label in labels:
-                test = _follows if task == "regression" else _sorts
-                for at in columns[test(ranks, label)]:
-                    name = leaf.names[at] if leaf.names else f"x{at}"
-                    found[f"{path}.{name}".lstrip(".")] = None
-    return list(found)
+    if not bags.sizes.any():
+        return []
+    if bags.flat and not kinds:
+        values, names = bags.values, bags.columns
+    else:
+        # Only what a model would use can leak.
+        bags = bags.sample(max(16, _MOST_TREE_ROWS // len(bags)), np.random.default_rng(0))
+        values, names = Schema.fit(bags, kinds=kinds).named_features(bags)
+    columns, views = _pooled(values, bags.offsets)
+    fields = np.array([names[at].split(" = ")[0] if names else f"x{at}" for at in columns], object)
+    test = _follows if task == "regression" else _sorts
+    found = []
+    for ranks in map(_ranks, views):
+        found += [fields[at] for label in labels for at in test(ranks, label)]
+    # A category is a 0/1 column for each of its values, under one field's name.
+    for field in pd.unique(fields[pd.Index(fields).duplicated()]) if task != "regression" else ():
+        shares = np.nan_to_num(views[0][:, fields == field])
+        commonest = np.where(shares.any(axis=1), shares.argmax(axis=1), -1)
+        found += [field for label in labels if _names(commonest, label)]
+    return list(dict.fromkeys(name.removesuffix(" is missing") for name in found))
 
 
 def _sample(truth: np.ndarray, task: Task) -> np.ndarray:
@@ -58,23 +67,9 @@ def _sample(truth: np.ndarray, task: Task) -> np.ndarray:
     return np.sort(order[np.argsort(turn, kind="stable")[:_SAMPLE_BAGS]])
 
 
-def _leaves(
-    node: Node, offsets: np.ndarray, path: str
-) -> Iterator[tuple[str, Numbers | Text, np.ndarray]]:
-    """Each leaf, with the offsets at which the outermost bags start in it."""
-    if isinstance(node, Bag):
-        yield from _leaves(node.child, node.offsets[offsets], path)
-    elif isinstance(node, Record):
-        yield from _leaves(node.numbers, offsets, path)
-        for name, field in node.fields.items():
-            yield from _leaves(field, offsets, f"{path}.{name}".lstrip("."))
-    elif len(node) and (isinstance(node, Text) or node.width):
-        yield path, node, offsets
-
-
-def _pooled(leaf: Numbers, offsets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _pooled(values: Matrix, offsets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Columns, and their mean, least and greatest values, [3, bags, columns]."""
-    values, columns = leaf.values, np.arange(leaf.width)
+    columns = np.arange(values.shape[1])
     if sparse.issparse(values):
         columns, uses = np.unique(values.indices, return_counts=True)
         columns = np.sort(columns[np.argsort(-uses)[:_MOST_SPARSE_COLUMNS]])
@@ -83,7 +78,7 @@ def _pooled(leaf: Numbers, offsets: np.ndarray) -> tuple[np.ndarray, np.ndarray]
     pooled = np.full((3, len(sizes), len(columns)), np.nan)
     pooled[0, sizes > 0] = 0
     step = max(1, _BLOCK_VALUES // max(len(columns), 1))
-    for start in range(0, len(leaf), step):
+    for start in range(0, values.shape[0], step):
         block = dense(values[start : start + step])
         cuts = (offsets - start).clip(0, len(block))
         for bag in np.flatnonzero(np.diff(cuts)):
@@ -132,9 +127,8 @@ def _sorts(ranks: np.ndarray, label: np.ndarray) -> list[int]:
     return sorted(set(found))
 
 
-def _names(leaf: Text, offsets: np.ndarray, label: np.ndarray) -> bool:
-    """Whether a bag's first value predicts its label from the other bags with that value."""
-    values = np.where(np.diff(offsets) > 0, leaf.codes[offsets[:-1].clip(max=len(leaf) - 1)], -2)
+def _names(values: np.ndarray, label: np.ndarray) -> bool:
+    """Whether a bag's value predicts its label, going by the other bags with that value."""
     table = pd.DataFrame({"value": values, "label": label})
     alike = table.groupby(["value", "label"])["label"].transform("size") - 1
     others = table.groupby("value")["label"].transform("size") - 1

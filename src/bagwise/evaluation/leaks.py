@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -16,16 +16,23 @@ from bagwise.evaluation.twins import twins
 
 
 def find_leaks(
-    bags: BagSource, truth: np.ndarray, target: Target, splits: Sequence[Split]
+    bags: BagSource,
+    truth: np.ndarray,
+    target: Target,
+    splits: Sequence[Split],
+    kinds: Mapping[str, str] | None = None,
 ) -> list[str]:
     """A sentence for each sign. The features of bags on disk are not searched."""
     leaks = []
-    if isinstance(bags, Bags) and (names := giveaways(bags, truth, target.task)):
+    if isinstance(bags, Bags) and (names := giveaways(bags, truth, target.task, kinds)):
         subject = "The feature" if len(names) == 1 else "Each of the features"
+        label = "one of the labels" if target.task == "multilabel" else "the label"
         leaks.append(
-            f"{subject} {listed(names)} alone reproduces the label. If it will not be known for "
-            "new bags, leave it out with --drop."
+            f"{subject} {listed(names)} alone reproduces {label}. If it will not be known for new "
+            "bags, leave it out with --drop."
         )
+    if not splits:
+        return leaks
     first = twins(bags)
     seen = np.zeros(len(bags), bool)
     if (first != np.arange(len(bags))).any():

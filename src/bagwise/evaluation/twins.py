@@ -34,8 +34,8 @@ def twins(bags: BagSource) -> np.ndarray:
 
 def _hash_on_disk(bags: BagSource, bag: int, rows: int) -> np.ndarray:
     step = max(1, _CHUNK_VALUES // max(bags.width, 1))
-    pieces = (bags.instances(bag, at, min(at + step, rows)) for at in range(0, rows, step))
-    return np.array([_mixed(_hashes(piece)).sum() for piece in pieces], np.uint64).sum()
+    pieces = (bags.piece(bag, at, min(at + step, rows)) for at in range(0, rows, step))
+    return np.array([_hashes(piece.root)[0] for piece in pieces], np.uint64).sum()
 
 
 def _hashes(node: Node) -> np.ndarray:

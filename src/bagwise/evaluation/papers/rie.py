@@ -88,7 +88,8 @@ def rerun(
     how = (
         f"Stratified {folds}-fold cross-validation, {repeats} repeat(s), seed {seed}; Web uses its "
         "given split. Every method has the same folds, and a network is scored at its last step. "
-        "± is the standard deviation over folds, and the paper's printed figure is in brackets."
+        "± is the standard deviation over folds, and the paper's printed figure is in brackets. "
+        "F1 is that of the positive class, which may not be what the paper prints."
     )
     if steps is not None:
         how += f" The paper's recipe is cut from 10,000 steps to {steps:,}."

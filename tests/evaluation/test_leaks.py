@@ -1,0 +1,96 @@
+import numpy as np
+import pandas as pd
+import pytest
+from samples import planted_bags
+from scipy import sparse
+
+import bagwise as bw
+from bagwise.data.convert import as_bags
+from bagwise.data.examples import Examples
+from bagwise.evaluation.cross_validation import Folds
+from bagwise.evaluation.twins import twins
+
+
+def leaks(bags, y, **options):
+    return " ".join(Folds(Examples.of(bags, y), **options).leaks)
+
+
+def noise(count=60, **options):
+    return planted_bags(count, shift=0, **options)
+
+
+@pytest.mark.parametrize(("count", "width"), [(6, 500), (12, 2000), (200, 50)])
+def test_noise_is_not_a_leak_however_wide(count, width):
+    assert leaks(*noise(count, width=width), cv=2) == ""
+
+
+@pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("kind", ["copy", "instance label", "row number", "missing"])
+def test_a_column_that_gives_the_label_away_is_named(kind, container):
+    bags, y = noise()
+    for at, (bag, label) in enumerate(zip(bags, y, strict=True)):
+        bag[:, 3] = {
+            "copy": 0.1 + label,
+            "instance label": label * (np.arange(len(bag)) == 1),
+            "row number": 1000 * label + at,
+            "missing": np.nan if label else bag[:, 3],
+        }[kind]
+    assert "The feature 'x3' alone" in leaks([container(bag) for bag in bags], y)
+
+
+def test_a_leak_is_found_among_many_classes_many_bags_and_one_wrong_label():
+    bags, y = noise(1500, classes=5, sizes=(1, 3))
+    for bag, label in zip(bags, y, strict=True):
+        bag[:, 0] = [3, 0, 4, 1, 2][label]
+    y[0] = 1
+    assert "'x0'" in leaks(bags, y)
+
+
+def test_a_column_that_follows_a_value_is_named():
+    bags, _ = noise()
+    assert "'x2'" in leaks(bags, [np.exp(bag[:, 2].mean()) for bag in bags], regression=True)
+
+
+def test_categories_and_nested_fields_are_searched_as_a_model_reads_them():
+    _, y = noise(classes=3)
+    tables = [
+        pd.DataFrame({"ward": [f"w{c}{at % 2}"] * 2, "x": [at % 7, at]}) for at, c in enumerate(y)
+    ]
+    assert "The feature 'ward' alone" in leaks(tables, y)
+    assert leaks(tables, y, kinds={"ward": "drop"}) == ""
+    records = [{"n": at, "visits": [{"code": 1.5 * c}]} for at, c in enumerate(y.tolist())]
+    assert "The feature 'visits" in leaks(records, y)
+
+
+def test_identical_bags_are_reported_only_across_a_split():
+    bags, y = noise()
+    bags[58] = bags[0][::-1]
+    assert "1 of the test bags" in leaks(bags, y, cv=[(range(50), range(50, 60))])
+    assert leaks(bags, y, cv=[(range(10, 58), [*range(10), 58])]) == ""
+
+
+def test_twins_need_the_same_rows_not_the_same_sums():
+    bags = [[[1, 2], [3, 4]], [[3, 4], [1, 2]], [[1, 4], [3, 2]], [[2, 1], [4, 3]], [], []]
+    bags += [[[0.0, 0.0]], [[-0.0, 0.0]], [[0, 0], [0, 0]]]
+    assert twins(as_bags(bags)).tolist() == [0, 0, 2, 3, 4, 5, 6, 6, 8]
+    records = [{"a": [1, 2], "b": "x"}, {"b": "x", "a": [2, 1]}, {"a": [1, 2], "b": "y"}]
+    assert twins(as_bags(records)).tolist() == [0, 0, 2]
+
+
+def test_a_cohort_on_disk_is_read_only_where_slides_start_alike(tmp_path, monkeypatch):
+    slides = np.random.default_rng(0).normal(size=(8, 50, 4))
+    slides[5] = slides[6] = slides[0]
+    slides[6, -1] += 1
+    for at, slide in enumerate(slides):
+        np.save(tmp_path / f"{at}.npy", slide)
+    bags, read = bw.read(tmp_path).bags, np.zeros(8, int)
+    piece = type(bags).piece
+
+    def counted(self, bag, start, stop):
+        read[bag] += stop - start
+        return piece(self, bag, start, stop)
+
+    monkeypatch.setattr(type(bags), "piece", counted)
+    monkeypatch.setattr(type(bags), "load", None)
+    assert "such as '0', '5'" in leaks(bags, np.arange(8) % 2, cv=[(range(4), range(4, 8))])
+    assert np.flatnonzero(read > 2).tolist() == [0, 5, 6]
