@@ -107,8 +107,8 @@ def test_any_model_is_explained_by_its_own_predictions(name):
     frame = model.explain(bags).query("`class` == 1")
     totals = frame.groupby("bag")["contribution"].sum()
     np.testing.assert_allclose(totals + 0.5, model.predict_proba(bags)[:, 1], atol=1e-5)
-    top = frame.loc[frame.groupby("bag")["contribution"].idxmax(), "instance"].to_numpy()
-    assert (top[y == 1] == 0).mean() >= 0.8
+    exact = np.concatenate([exact_shapley(model.predict_proba, bag, 0.5) for bag in bags[:20]])
+    assert np.corrcoef(frame["contribution"][: len(exact)], exact[:, 1])[0, 1] > 0.9
 
 
 @given(st.lists(st.floats(0, 1), min_size=1, max_size=9))

@@ -123,6 +123,16 @@ def test_predictions_follow_the_threshold_and_the_positive_class(made):
     assert all(texts(page, "#all tbody td:last-child"))
 
 
+def test_a_numbered_class_is_given_with_the_name_of_its_label(made):
+    page = pages.prediction_page(made.result("digits").models[0], digit_bags(bags=4))
+    assert texts(page, "h1")[0].endswith("predicted “holds a 9 = 1”.")
+
+
+def test_large_records_count_against_the_budget():
+    bags = as_bags([{"rows": [[0] * 50] * 40}] * 80)
+    assert len(evidence.affordable(bags, np.arange(80))) == 57
+
+
 def test_nested_predictions_name_paths_and_values():
     records = [{"tags": [{"word": word}, {"word": "the"}]} for word in ["spam", "ham"] * 10]
     model = bw.RIEClassifier(**QUICK).fit(records, ["yes", "no"] * 10)
@@ -228,7 +238,7 @@ def test_the_demo_counts_digits_found_by_models_that_did_not_see_them(made):
             shares = model.explain(data.bags[[bag]]).query("`class` == 1")["contribution"]
             found += data.instance_labels[bag][shares.argmax()]
     page = made.page("demo")
-    assert f"in {found} of 20 bags" in texts(page, "h1")[0]
+    assert f"in {found} of the 20 unseen bags" in texts(page, "h1")[0]
     first = np.flatnonzero(data.y)[0]
     assert len(texts(page, "#found article:first-child img")) == data.bags.sizes[first]
     assert len(texts(page, "#found article:first-child i")) == data.instance_labels[first].sum()

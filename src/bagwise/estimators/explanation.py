@@ -13,7 +13,7 @@ from bagwise.data.bags import Bags
 from bagwise.data.nodes import ranges
 from bagwise.data.source import BagSource
 from bagwise.data.target import Target
-from bagwise.estimators.explanation_items import Items, has_lists
+from bagwise.estimators.explanation_items import Items, has_lists, inner_rows
 from bagwise.estimators.explanation_questions import (
     instance_shares,
     item_shares,
@@ -25,7 +25,7 @@ from bagwise.estimators.explanation_questions import (
 if TYPE_CHECKING:
     from bagwise.estimators.predictor import Predictor
 
-_NESTED_INSTANCES = 2**8  # explained together, each with all that it holds
+_NESTED_ROWS = 2**16  # explained together
 
 
 def explain(model: Predictor, bags: BagSource) -> pd.DataFrame:
@@ -80,6 +80,11 @@ def is_nested(bags: BagSource) -> bool:
     return isinstance(bags, Bags) and has_lists(bags.root.child)
 
 
+def workload(bags: BagSource) -> np.ndarray:
+    """The rows in each bag at all depths, which the cost of explaining it follows."""
+    return inner_rows(bags.root) if isinstance(bags, Bags) and not bags.flat else bags.sizes
+
+
 def item_contributions(
     model: Predictor, bags: BagSource
 ) -> Iterator[tuple[int, Items, np.ndarray]]:
@@ -88,7 +93,7 @@ def item_contributions(
     Here an item's contribution includes those of the items inside it.
     """
     with progress.task("Explaining", len(bags)) as advance:
-        for run in runs(np.maximum(bags.sizes, 1), min(_NESTED_INSTANCES, rows_a_call(bags))):
+        for run in runs(workload(bags) + model.target_.outputs, _NESTED_ROWS):
             items = Items(bags.load(run.start, run.stop), getattr(model, "schema_", None))
             yield run.start, items, _by_class(model.target_, item_shares(model, items))
             advance(run.stop - run.start)

@@ -31,6 +31,14 @@ def has_lists(node: Node) -> bool:
     return isinstance(node, Bag)
 
 
+def inner_rows(node: Node) -> np.ndarray:
+    """For each row of `node`, the rows that it holds at all depths."""
+    if isinstance(node, Bag):
+        return np.diff(offsets_of(1 + inner_rows(node.child))[node.offsets])
+    parts = node.fields.values() if isinstance(node, Record) else ()
+    return sum(map(inner_rows, parts), np.zeros(len(node), np.int64))
+
+
 def _values_pattern(schema: Schema | None) -> str:
     """Matches the paths, without positions, of vectors and of all that a model leaves out."""
     lines = [] if schema is None else schema.outline()

@@ -62,7 +62,12 @@ def instance_shares(model: Predictor, bags: BagSource) -> np.ndarray:
         return ask
 
     whole = _answers(model, bags)
-    alone = np.concatenate([_answers(model, part.bags.singletons()) for part in bags.chunks(most)])
+    # Filled in place: small results kept between large reads would stop their memory being reused.
+    alone, done = np.empty((offsets[-1], whole.shape[1])), 0
+    for chunk in bags.chunks(most):
+        singles = chunk.bags.singletons()
+        alone[done : done + len(singles)] = _answers(model, singles)
+        done += len(singles)
     likely = whole + undecided(model.target_)
     return _Teams(bags.sizes, whole, alone, np.ones(len(alone), int), likely).shares(hold, most)
 

@@ -11,6 +11,7 @@ from bagwise.evaluation.decisions import Decision
 from bagwise.report.wording import number, percent, shortened
 
 _MOST_LABELS = 4
+_TRUTHS = ("True", "False")
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,7 +22,12 @@ class Wording:
 
     @classmethod
     def of(cls, decision: Decision, label_names: Sequence[str]) -> Wording:
-        return cls(decision, [shortened(name, 40) for name in decision.names(label_names)])
+        """A class such as 1 or True says little, so it is given with the name of its label."""
+        names = decision.names(label_names)
+        if all(name.lstrip("-").replace(".", "").isdigit() or name in _TRUTHS for name in names):
+            named = len(label_names) == 1 and decision.target.task != "multilabel"
+            names = [f"{label_names[0]} = {name}" if named else f"label {name}" for name in names]
+        return cls(decision, [shortened(name, 40) for name in names])
 
     def label(self, answer: np.ndarray) -> str:
         """One bag's answer, or its truth."""

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from bagwise.estimators.predictor import Predictor
 
 TOP = 3
-_MOST_ROWS = 2**20  # a page's budget: about nine slides of 100,000 patches, or 100,000 small rows
+_MOST_ROWS = 2**20  # a page's budget: about nine slides of 100,000 patches, or 115,000 small rows
 _LARGE_BAG, _QUESTIONS = 2**11, 8  # a bag's first rows cost that many times more than the others
 _LARGEST_ITEM = 1000
 
@@ -81,7 +81,8 @@ class Evidence:
 
 def affordable(bags: BagSource, order: np.ndarray) -> np.ndarray:
     """The first of the bags in `order` that one page has the time to explain: at least one."""
-    spent = np.cumsum(np.minimum(bags.sizes[order], _LARGE_BAG) * _QUESTIONS + bags.sizes[order])
+    rows = explanation.workload(bags)[order]
+    spent = np.cumsum(np.minimum(rows, _LARGE_BAG) * _QUESTIONS + rows)
     return order[: max(int(np.searchsorted(spent, _MOST_ROWS, side="right")), 1)]
 
 

@@ -62,5 +62,5 @@ def _spelled(value: Any) -> str:
     if isinstance(value, str):
         return shortened(scrub(pa.array([value], pa.large_string()))[0].as_py(), 70)
     if isinstance(value, float | np.floating):
-        return f"{value:.0f}" if 1e4 <= abs(value) < 1e15 else f"{value:.5g}"
+        return f"{value:.0f}" if 1e4 <= abs(float(value)) < 1e15 else f"{value:.5g}"
     return shortened(value, 70)
