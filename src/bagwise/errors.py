@@ -36,6 +36,5 @@ def require(module: str, extra: str) -> ModuleType:
         return import_module(module)
     except ModuleNotFoundError as error:
         raise InputError(
-            f"This needs {module}, which is not installed. "
-            f"In a checkout of bagwise, run: pip install '.[{extra}]'"
+            f"This needs {module}, which is not installed. Run: pip install 'bagwise[{extra}]'"
         ) from error

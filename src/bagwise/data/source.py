@@ -56,6 +56,11 @@ class BagSource(ABC):
         ]
         return self.subsets(np.arange(len(self)), rows)
 
+    def spread_sample(self, rng: np.random.Generator) -> Bags:
+        """About 16,000 instances from up to 256 of the bags: enough to learn a scaling from."""
+        some = self.take(np.sort(rng.permutation(np.flatnonzero(self.sizes))[:256]))
+        return some.sample(2**14 // len(some), rng)
+
     def __len__(self) -> int:
         return len(self.ids)
 
