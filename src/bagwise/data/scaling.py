@@ -15,7 +15,6 @@ from bagwise.saved import saved
 
 SCALES = ("auto", "standard", "none")
 
-_CLIP = 5.0  # in standard deviations
 _BOUND = 1e6  # for values that are otherwise unclipped: nothing downstream can then overflow
 _LARGEST = 1e30  # leaves room for differences in float32
 _MOSTLY_ZERO = 0.15  # the largest share of non-zero values
@@ -74,7 +73,7 @@ class Scaler:
             origin=origin,
             centre=np.append(mean - origin, np.zeros(len(gaps))).astype(np.float32),
             factor=np.append(factor, np.ones(len(gaps))).astype(np.float32),
-            limit=_CLIP if scale == "auto" else _BOUND,
+            limit=_clip(values.shape[0]) if scale == "auto" else _BOUND,
         )
 
     @classmethod
@@ -187,6 +186,11 @@ class Scaler:
         return sparse.hstack(parts, format="csr") if len(parts) > 1 else parts[0]
 
 
+def _clip(rows: int) -> float:
+    """In standard deviations. Among many rows, a rare one must still stand out from the tails."""
+    return 5.0 if rows < 2**13 else 10.0
+
+
 def _power_of_two(value: float) -> float:
     """The nearest one. Folds then agree on it, and can train together."""
     return float(2 ** np.round(np.log2(max(value, 1 / _LARGEST))))
@@ -247,4 +251,4 @@ def _moments(values: Matrix) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         count += known
     deviation = np.sqrt(squares / np.maximum(count, 1))
     # Rounding leaves a constant column with a spread of a few units in the last place.
-    return count, mean, np.where(deviation > 1e-12 * np.abs(mean), deviation, 0)
+    return count, mean, np.where(deviation > 1e-13 * np.abs(mean), deviation, 0)

@@ -1,6 +1,6 @@
 """What the estimators that train a network share: its settings, and how they adapt to the data."""
 
-from math import log2
+from math import log2, sqrt
 from typing import Any, ClassVar
 
 import numpy as np
@@ -30,9 +30,6 @@ from bagwise.training.recipe import OPTIMIZERS, SCHEDULES, Recipe
 
 #: Above this mean size, bags count as large, and steps use a selection of their rows.
 LARGE_BAG = 512
-
-_SCHEMA_ROWS = 2**14  # the instances that a schema learns from, when bags are on disk
-_SCHEMA_BAGS = 256
 
 
 class NetworkEstimator(BagEstimator):
@@ -65,9 +62,7 @@ class NetworkEstimator(BagEstimator):
 
     def _schema(self, bags: BagSource, seed: int) -> Schema:
         if not isinstance(bags, Bags):
-            rng = np.random.default_rng(seed)
-            some = bags.take(np.sort(rng.permutation(np.flatnonzero(bags.sizes))[:_SCHEMA_BAGS]))
-            bags = some.sample(_SCHEMA_ROWS // len(some), rng)
+            bags = bags.spread_sample(np.random.default_rng(seed))
         params = self.get_params(deep=False)
         return Schema.fit(bags, params["scale"], params["kinds"])
 
@@ -100,6 +95,18 @@ def recipe_of(settings: dict[str, Any], bags: int) -> Recipe:
         max_instances=settings["max_instances"],
         precision=settings["precision"],
     )
+
+
+def learning_rate_for(schema: Schema) -> float:
+    """Adam moves every weight about equally far, so wide rows need smaller steps.
+
+    So does mostly-zero data, whose rare columns are memorised quickly.
+    """
+    if schema.scaler is None:
+        return 0.005
+    if schema.scaler.is_sparse:
+        return 0.002
+    return float(np.clip(0.07 / sqrt(max(schema.scaler.width, 1)), 0.001, 0.02))
 
 
 def power_of_two(value: float) -> int:

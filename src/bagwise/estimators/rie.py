@@ -42,6 +42,7 @@ _LOSSES = ("instance_weight", "bag_weight", "regulariser_weight")
 class _RIE(NetworkEstimator, Predictor):
     _rules: ClassVar[dict[str, Rule]] = NetworkEstimator._rules | {
         **dict.fromkeys(_LOSSES, AUTO | number(0) | several(number(0))),
+        "bag_weight": number(0) | several(number(0)),
         "relation": one_of(*RELATIONS),
         "class_weight": NONE | one_of("balanced") | MAPPING,
         "search_folds": whole(2),
@@ -55,7 +56,7 @@ class _RIE(NetworkEstimator, Predictor):
         hidden: int | Sequence[int] | str = "auto",
         dropout: float | str = "auto",
         pooling: str = "auto",
-        instance_weight: float | Sequence[float] = 1.0,
+        instance_weight: float | Sequence[float] | str = "auto",
         bag_weight: float | Sequence[float] = 1.0,
         regulariser_weight: float | Sequence[float] | str = "auto",
         relation: str = "weighted",
@@ -269,9 +270,10 @@ class RIEClassifier(_RIE, Classifier):
 
 @saved("RIERegressor")
 class RIERegressor(_RIE, Regressor):
-    """The same network for a number: the instance stream takes the mean, under a Huber loss.
+    """The same network for a number, under a Huber loss.
 
-    Its parameters are those of `RIEClassifier`. The regulariser needs classes, and is not used.
+    Its parameters are those of `RIEClassifier`. The regulariser needs classes, and is not used. The
+    instance stream, which here takes the mean of its instances' values, is off unless asked for.
     """
 
 

@@ -6,22 +6,34 @@ import numpy as np
 
 from bagwise.data.schema import Schema
 from bagwise.data.target import Target
-from bagwise.estimators.networks import LARGE_BAG, power_of_two
+from bagwise.estimators.networks import LARGE_BAG, learning_rate_for, power_of_two
 
 
 def rie_defaults(sizes: np.ndarray, schema: Schema, target: Target) -> dict[str, Any]:
-    bags = power_of_two(len(sizes))
-    large = sizes.mean() > LARGE_BAG
-    batch_size = 8 if large else int(np.clip(bags // 32, 8 if sizes.mean() > 24 else 16, 256))
-    return {
+    bags, size = power_of_two(len(sizes)), sizes.mean()
+    batch_size = int(np.clip(bags // 32, 8 if size > 24 else 16, 256))
+    defaults = {
         "hidden": 128,
         "dropout": 0.25,
-        "pooling": "attention" if large else "mean+max",
+        "pooling": "mean+max",
+        "instance_weight": 0.0 if target.task == "regression" else 1.0,
         "regulariser_weight": 0.1,
         "members": 4,
         "steps": int(np.clip(12 * bags // batch_size, 200, 6000)),
         "batch_size": batch_size,
-        "learning_rate": 0.005,
+        "learning_rate": learning_rate_for(schema),
         "weight_decay": 0.1,
-        "max_instances": 128 if large else 2 * LARGE_BAG,
+        "max_instances": 2 * LARGE_BAG,
     }
+    if schema.scaler is not None and schema.scaler.is_sparse:
+        defaults["regulariser_weight"] = 1.0  # on mostly-zero data it helps to find instances
+    if size > LARGE_BAG:
+        # A few rows decide attention, where an elementwise maximum needs a row for every unit.
+        defaults |= {
+            "hidden": 64,
+            "pooling": "attention",
+            "steps": int(np.clip(2 * bags, 160, 6000)),
+            "batch_size": 8,
+            "max_instances": 128,
+        }
+    return defaults

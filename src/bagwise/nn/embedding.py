@@ -70,9 +70,7 @@ class Embedding(Network):
         self.head = nn.ModuleList(Linear(stack, widths[at], w) for at, w in enumerate(widths[1:]))
 
     def outputs(self, pooled: Sequence[Tensor]) -> Tensor:
-        x = side_by_side(pooled).float() if self.design.pooled else self._head(pooled)
-        bounded = self.design.loss == "cpc" and self.design.cpc_form == "bounded"
-        return losses.unit_length(x) if bounded else x
+        return side_by_side(pooled).float() if self.design.pooled else self._head(pooled)
 
     def chance(self, sizes: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, ...]:
         if not self.design.contrastive:

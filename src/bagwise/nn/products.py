@@ -18,14 +18,20 @@ def dense_product(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
     """
     groups, rows, inputs = x.shape
     members, _, outputs = weight.shape
+    share = members // groups
     if x.dtype != weight.dtype:
         weight, bias = weight.to(x.dtype), bias.to(x.dtype)
-    elif rows * inputs * outputs >= _LARGE and outputs >= _THIN and x.is_cpu:
-        share = members // groups
+    if share > 1 and rows >= 4 * outputs and inputs >= 2 * outputs:
+        # With many wide rows, it is cheaper to lay the weights side by side than to copy the rows.
+        weight = weight.view(groups, share, inputs, outputs).transpose(1, 2).flatten(2)
+        wide = dense_product(x, weight, bias.view(groups, 1, -1))
+        return wide.view(groups, rows, share, outputs).transpose(1, 2).contiguous().flatten(0, 1)
+    large = rows * inputs * outputs >= _LARGE and outputs >= _THIN
+    if large and x.is_cpu and x.dtype == torch.float32:
         parts = [_as_convolution(x[at // share], weight[at], bias[at]) for at in range(members)]
         return torch.stack(parts) if members > 1 else parts[0][None]
-    if groups != members:
-        x = x[:, None].expand(-1, members // groups, -1, -1).flatten(0, 1)
+    if share > 1:
+        x = x[:, None].expand(-1, share, -1, -1).flatten(0, 1)
     if outputs < _THIN and rows >= 32 and x.dtype == torch.float32:
         return _ThinProduct.apply(x, weight) + bias
     return torch.baddbmm(bias, x, weight)

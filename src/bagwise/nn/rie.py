@@ -70,6 +70,11 @@ class RIE(Network):
             self.bag_head = Linear(stack, width * len(self.pools), design.outputs)
         if self.by_instance or self.regularised:
             self.instance_head = Linear(stack, width, design.outputs, bias=-log(design.outputs))
+            if stack.init == "scaled":
+                # Starting from positive weights, a bag's top instance is its most unusual one.
+                # From mixed signs, a rare instance may never be on top, and so never be learned.
+                self.instance_head.weight.data.abs_().mul_(2 / width**0.5)
+                self.instance_head.bias.data.sub_(1)
             # Until it learns better, an empty bag shows no class.
             regression = design.task == "regression"
             self.pools.append(Mean(stack, 1) if regression else Max(stack, design.outputs, -2.0))

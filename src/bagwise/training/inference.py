@@ -16,6 +16,7 @@ from bagwise.training.inputs import Inputs
 from bagwise.training.prefetch import ahead
 
 _CHUNK_VALUES = {"cpu": 2**21, "cuda": 2**26}
+_LEAST_ROWS = 1024
 _TREE_ROWS = 2**16  # transformed at once, since a schema has a fixed cost for each field
 
 
@@ -23,7 +24,7 @@ def chunk_rows(inputs: Inputs, hidden: int) -> int:
     """As many rows as keep a layer's input and output within the processor's cache."""
     columns = inputs.scaler.width * inputs.folds if inputs.scaler else 0
     rows = _CHUNK_VALUES[inputs.device.type] // max(columns, hidden * inputs.members)
-    return max(256, 2 ** (rows.bit_length() - 1) if rows else 0)
+    return max(_LEAST_ROWS, 2 ** (rows.bit_length() - 1) if rows else 0)
 
 
 def prepared_chunks(bags: BagSource, inputs: Inputs, most_rows: int) -> Iterator[Chunk]:

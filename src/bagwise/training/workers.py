@@ -79,7 +79,7 @@ def _as_completed(jobs: Sequence[Job[Result]], workers: Any) -> Iterator[tuple[i
     # Dask runs a job again if its worker dies. Jobs draw from their own seeds, so that is safe.
     futures = [workers.submit(_Task.__call__, task, pure=False) for task in tasks]
     try:
-        for future in distributed.as_completed(futures):
+        for future in distributed.as_completed(futures, loop=workers.loop):
             yield future.result()
     except distributed.KilledWorker as error:
         raise MemoryError(
