@@ -12,3 +12,13 @@ def planted_bags(count=40, width=6, classes=2, seed=0, sizes=(2, 8), shift=4.0):
         if label:
             bag[0, label - 1] += shift
     return bags, y
+
+
+def family_bags(count=120, families=4, seed=0):
+    """Gaussian bags. In family k, half of the instances are shifted along column k."""
+    rng = np.random.default_rng(seed)
+    family = np.arange(count) % families
+    bags = [rng.normal(size=(rng.integers(10, 30), 8)) for _ in family]
+    for bag, column in zip(bags, family, strict=True):
+        bag[::2, column] += 5
+    return bags, family

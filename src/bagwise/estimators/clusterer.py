@@ -54,6 +54,11 @@ class BagClusterer(ClusterMixin, OnEmbedding):
         self.embedder = embedder
         self.random_state = random_state
 
+    def _unfitted_embedder(self) -> BagEmbedder:
+        """A cluster that holds most bags lies at the centre, and a sphere would scatter it."""
+        embedder = super()._unfitted_embedder()
+        return embedder.set_params(sphere=False) if embedder.sphere == "auto" else embedder
+
     def _fit_embedded(self, examples: Examples, embeddings: np.ndarray, seed: int) -> None:
         if (self.n_clusters or 0) > len(examples):
             raise InputError(f"Cannot make {self.n_clusters} clusters of {len(examples)} bags.")

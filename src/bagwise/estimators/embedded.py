@@ -24,7 +24,7 @@ class OnEmbedding(BagEstimator):
 
     def _fit_many(self, examples: Examples, trains: Sequence[np.ndarray]) -> list[Self]:
         seed = self._seed()
-        embedder = BagEmbedder() if self.embedder is None else clone(self.embedder)
+        embedder = self._unfitted_embedder()
         if embedder.random_state is None:
             embedder.set_params(random_state=seed)
         models = []
@@ -34,6 +34,9 @@ class OnEmbedding(BagEstimator):
             model._fit_embedded(own, fitted.transform(own.bags), seed)
             models.append(model)
         return models
+
+    def _unfitted_embedder(self) -> BagEmbedder:
+        return BagEmbedder() if self.embedder is None else clone(self.embedder)
 
     def _fit_embedded(self, examples: Examples, embeddings: np.ndarray, seed: int) -> None:
         raise NotImplementedError

@@ -10,14 +10,27 @@ import pandas as pd
 from sklearn.base import TransformerMixin, clone
 from torch import Tensor
 
+from bagwise.data.bags import Bags
 from bagwise.data.examples import Examples
 from bagwise.data.means import bag_means, mean_instances
+from bagwise.data.source import BagSource
+from bagwise.data.sphere import Sphere
 from bagwise.data.target import Target
 from bagwise.errors import InputError
 from bagwise.estimators.embedder_defaults import PAPER, embedder_defaults
 from bagwise.estimators.fitted_network import FittedNetwork
 from bagwise.estimators.networks import NetworkEstimator, recipe_of
-from bagwise.estimators.rules import AUTO, NONE, POSITIVE, Rule, number, one_of, several, whole
+from bagwise.estimators.rules import (
+    AUTO,
+    FLAG,
+    NONE,
+    POSITIVE,
+    Rule,
+    number,
+    one_of,
+    several,
+    whole,
+)
 from bagwise.nn.embedding import CPC_FORMS, EmbeddingDesign
 from bagwise.saved import saved
 from bagwise.training.folds import Fold, State
@@ -44,6 +57,9 @@ class BagEmbedder(TransformerMixin, NetworkEstimator):
         "bounded" (InfoNCE at `temperature`), "printed", or "random-bags" (printed, against
         `negatives` bags dealt from the batch's instances). Each half of a bag also loses the share
         `thinning` of its values, which lets bags of one instance or record train too.
+    sphere
+        Centre the embeddings and scale them to about unit length, which gives better neighbours.
+        "auto" does so for the bounded CPC loss, except inside a `BagClusterer`.
     c, neighbours
         Triplet: the weight of the hinge, and how many of a bag's class are its targets (`None`: all).
     n_centres, margin, refresh
@@ -64,6 +80,7 @@ class BagEmbedder(TransformerMixin, NetworkEstimator):
         "temperature": POSITIVE,
         "negatives": whole(1),
         "thinning": AUTO | number(0, below=1),
+        "sphere": AUTO | FLAG,
         "c": number(0),
         "neighbours": AUTO | NONE | whole(1),
         "n_centres": one_of("spectral") | whole(1, 1024),
@@ -83,10 +100,11 @@ class BagEmbedder(TransformerMixin, NetworkEstimator):
         *,
         preset: str | None = None,
         cpc_form: str = "auto",
-        temperature: float = 0.5,
+        temperature: float = 1.0,
         negatives: int = 10,
         thinning: float | str = "auto",
-        c: float = 1.0,
+        sphere: bool | str = "auto",
+        c: float = 10.0,
         neighbours: int | str | None = "auto",
         n_centres: int | str = 2,
         margin: float = 1.0,
@@ -117,6 +135,7 @@ class BagEmbedder(TransformerMixin, NetworkEstimator):
         self.temperature = temperature
         self.negatives = negatives
         self.thinning = thinning
+        self.sphere = sphere
         self.c = c
         self.neighbours = neighbours
         self.n_centres = n_centres
@@ -151,23 +170,30 @@ class BagEmbedder(TransformerMixin, NetworkEstimator):
         results = train_folds(examples.bags, folds, seed, self.device)
         for model, fold, trained in zip(models, folds, results, strict=True):
             model._adopt(fold, trained)
-            model.snapshots_ = dict(zip(fold.snapshots, trained.snapshots, strict=True))
+            most = 4096 if isinstance(examples.bags, Bags) else 64
+            some = examples.bags.take(np.random.default_rng(seed).permutation(fold.train)[:most])
+            model.sphere_ = model._sphere(trained.state, some)
+            model.snapshots_ = {
+                step: (state, model._sphere(state, some))
+                for step, state in zip(fold.snapshots, trained.snapshots, strict=True)
+            }
         return models
 
     def _fit(self, examples: Examples) -> None:
         self.schema_ = self._schema(examples.bags, self._seed())
         self.history_ = pd.DataFrame({"step": np.empty(0, int), "loss": np.empty(0)})
-        self.snapshots_: dict[int, State] = {}
+        self.snapshots_: dict[int, tuple[State, Sphere | None]] = {}
 
     def _plan(self, examples: Examples, train: np.ndarray, seed: int) -> Fold:
         own = examples.take(train)
-        codes = self._codes(own)
-        defaults = embedder_defaults(self.loss, own.bags.sizes, float(np.mean(codes >= 0)))
+        codes, schema = self._codes(own), self._schema(own.bags, seed)
+        defaults = embedder_defaults(self.loss, own.bags.sizes, schema, codes)
         settings = self._settings(defaults | (PAPER if self.preset else {}))
         design = EmbeddingDesign(
             loss=self.loss,
             members=int(settings["members"]),
             bag_hidden=tuple(map(int, np.atleast_1d(settings["bag_hidden"]))),
+            pooled=self.loss == "cpc" and settings["cpc_form"] == "bounded",
             classes=int(codes.max()) + 1,
             contrastive=bool((codes < 0).any()),
             centres=None if self.n_centres == "spectral" else int(self.n_centres),
@@ -177,7 +203,7 @@ class BagEmbedder(TransformerMixin, NetworkEstimator):
         steps = np.unique(np.linspace(0, recipe.steps, self.track + 1).astype(int)).tolist()
         return Fold(
             train,
-            self._schema(own.bags, seed),
+            schema,
             design,
             recipe,
             codes[:, None].astype(np.float32),
@@ -202,20 +228,27 @@ class BagEmbedder(TransformerMixin, NetworkEstimator):
         bags = self._bags(X)
         if self.loss == "mean":
             return bag_means(bags, lambda part: mean_instances(self.schema_.transform(part)))
-        return by_blocks(partial(self._embed, self.network_), bags)
+        return by_blocks(partial(self._embed, self.network_, self.sphere_), bags)
 
     def transform_by_step(self, X: Any) -> Iterator[tuple[int, np.ndarray]]:
         """The steps that `track` kept, each with the embeddings as they then were."""
         bags = self._bags(X)
-        for step, state in self.snapshots_.items():
-            yield step, self._embed(replace(self.network_, state=state), bags)
+        for step, (state, sphere) in self.snapshots_.items():
+            yield step, self._embed(replace(self.network_, state=state), sphere, bags)
 
-    def _embed(self, network: FittedNetwork, bags: Any) -> np.ndarray:
-        return network.bag_outputs(bags, _side_by_side, self.device, self.precision)
+    def _sphere(self, state: State, bags: BagSource) -> Sphere | None:
+        pooled = isinstance(self.network_.design, EmbeddingDesign) and self.network_.design.pooled
+        if not (pooled if self.sphere == "auto" else self.sphere):
+            return None
+        return Sphere.around(self._embed(replace(self.network_, state=state), None, bags))
+
+    def _embed(self, network: FittedNetwork, sphere: Sphere | None, bags: BagSource) -> np.ndarray:
+        points = network.bag_outputs(bags, _side_by_side, self.device, self.precision)
+        return points if sphere is None else sphere.project(points)
 
 
 _DESIGN = (
-    *("hidden", "pooling", "rectified", "pooled"),
+    *("hidden", "pooling", "rectified"),
     *("cpc_form", "temperature", "negatives", "thinning"),
     *("c", "neighbours", "margin", "refresh"),
 )

@@ -4,13 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from bagwise.estimators.networks import LARGE_BAG, power_of_two
+from bagwise.data.schema import Schema
+from bagwise.estimators.networks import LARGE_BAG, learning_rate_for, power_of_two
 
 PAPER: dict[str, Any] = {
     "hidden": (30, 30),
     "bag_hidden": (30, 30),
     "rectified": True,
-    "pooled": False,
     "pooling": "mean+max",
     "dropout": 0.0,
     "thinning": 0.0,
@@ -28,30 +28,43 @@ PAPER: dict[str, Any] = {
 }
 
 
-def embedder_defaults(loss: str, sizes: np.ndarray, labelled: float) -> dict[str, Any]:
-    """`labelled` is the share of bags that have a label."""
-    bags = power_of_two(len(sizes))
-    large = sizes.mean() > LARGE_BAG
-    batch_size = int(np.clip(bags // 64, 32, 128))
-    if labelled:
-        batch_size = max(batch_size, min(512, power_of_two(16 / labelled)))
-    return {
+def embedder_defaults(
+    loss: str, sizes: np.ndarray, schema: Schema, codes: np.ndarray
+) -> dict[str, Any]:
+    """`codes` is each bag's class, or −1 where the loss sees none."""
+    bags, classes = power_of_two(len(sizes)), int(codes.max()) + 1
+    batch_size = int(np.clip(bags // 64, 16, 128))
+    defaults = {
         "hidden": 128,
         "bag_hidden": 16,
         "rectified": False,
-        "pooled": loss == "cpc",
         "pooling": "mean+max",
-        "dropout": 0.0 if loss == "cpc" else 0.25,
+        "dropout": 0.0,
         "thinning": 0.2,
-        "members": 1 if loss == "cpc" else 4,
-        "steps": int(np.clip(2 * bags // batch_size, 200, 2000)),
+        "members": 1,
+        "steps": int(np.clip(bags // batch_size, 60, 1000)),
         "batch_size": batch_size,
-        "learning_rate": 0.003,
+        "learning_rate": min(0.003, learning_rate_for(schema)),
         "schedule": "cosine",
         "optimizer": "adamw",
         "weight_decay": 0.1,
         "init_std": "scaled",
-        "max_instances": 128 if large else 2 * LARGE_BAG,
+        "max_instances": 128 if sizes.mean() > LARGE_BAG else 2 * LARGE_BAG,
         "cpc_form": "bounded",
         "neighbours": None,
+    }
+    if loss == "cpc":
+        return defaults
+    # A batch needs several labelled bags of a class, and mostly-zero data overfits sooner.
+    batch_size = max(batch_size, min(256, power_of_two(max(16, 4 * classes) / np.mean(codes >= 0))))
+    sparse = schema.scaler is not None and schema.scaler.is_sparse
+    return defaults | {
+        "hidden": 64,
+        "bag_hidden": min(32, 2 * power_of_two(classes)),
+        "dropout": 0.1,
+        "members": 4,
+        "steps": int(np.clip(8 * bags // batch_size, 60 if sparse else 150, 2000)),
+        "batch_size": batch_size,
+        "learning_rate": learning_rate_for(schema),
+        "init_std": "scaled" if schema.scaler is None else 0.03,
     }

@@ -43,15 +43,30 @@ class BagNeighbors(OnEmbedding):
         Without `X`, those of the fitted bags themselves, each leaving itself out.
         """
         self._require_fitted()
-        count = self.n_neighbors if n_neighbors is None else n_neighbors
-        most = len(self.embeddings_) - (X is None)
-        if not whole(1, most).allows(count):
-            raise InputError(f"n_neighbors must be from 1 to {most:,} here; got {count!r}.")
-        found = nearest(self.embeddings_, None if X is None else self.transform(X), count)
+        if X is None:
+            found = self.neighbors_of(np.arange(len(self.ids_)), n_neighbors)
+        else:
+            found = nearest(self.embeddings_, self.transform(X), self._count(n_neighbors, spare=0))
         return found if return_distance else found[1]
 
+    def neighbors_of(
+        self, positions: Any, n_neighbors: int | None = None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """`kneighbors` for some of the fitted bags, each leaving itself out."""
+        self._require_fitted()
+        count, positions = self._count(n_neighbors, spare=1), np.asarray(positions)
+        distances, found = nearest(self.embeddings_, self.embeddings_[positions], count + 1)
+        others = np.argsort(found == positions[:, None], axis=1, kind="stable")[:, :count]
+        return np.take_along_axis(distances, others, 1), np.take_along_axis(found, others, 1)
 
-def nearest(known: np.ndarray, new: np.ndarray | None, count: int) -> tuple[np.ndarray, np.ndarray]:
+    def _count(self, n_neighbors: int | None, spare: int) -> int:
+        count = self.n_neighbors if n_neighbors is None else n_neighbors
+        if not whole(1, most := len(self.ids_) - spare).allows(count):
+            raise InputError(f"n_neighbors must be from 1 to {most:,} here; got {count!r}.")
+        return count
+
+
+def nearest(known: np.ndarray, new: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
     """The distances and positions of the `count` points of `known` nearest to each new one."""
     from sklearn.neighbors import NearestNeighbors
 
