@@ -1,0 +1,110 @@
+import json
+import pickle
+from pathlib import Path
+
+import numpy as np
+import pytest
+from every_estimator import named
+from hypothesis import given
+from hypothesis import strategies as st
+from safetensors import safe_open
+from safetensors.numpy import load_file, save_file
+from samples import planted_bags
+
+import bagwise as bw
+from bagwise.estimators import model_file
+
+BAGS, Y = planted_bags(12)
+
+
+@pytest.fixture(scope="module")
+def saved(tmp_path_factory):
+    path = tmp_path_factory.mktemp("models") / "model.bagwise"
+    named("rie", hidden=4).fit(BAGS, Y).save(path)
+    return path
+
+
+def rewritten(saved, path, edit=lambda text: text, **changes):
+    """A copy with another description or header, and a checksum to match."""
+    arrays = load_file(saved)
+    arrays["model.json"] = np.frombuffer(edit(arrays["model.json"].tobytes()), np.uint8)
+    with safe_open(saved, "numpy") as file:
+        save_file(arrays, path, file.metadata() | {"crc32": model_file._checksum(arrays)} | changes)
+    return path
+
+
+def test_the_file_describes_itself(saved):
+    with safe_open(saved, "numpy") as file:
+        assert file.metadata()["model"] == "RIEClassifier"
+        assert file.metadata()["format_version"] == str(model_file.FORMAT_VERSION)
+        assert json.loads(file.get_tensor("model.json").tobytes())["class"] == "RIEClassifier"
+    assert bw.load(saved).get_params() == named("rie", hidden=4).get_params()
+
+
+@given(data=st.data())
+def test_a_cut_or_altered_file_is_refused(saved, data):
+    whole, path = saved.read_bytes(), saved.with_name("broken")
+    path.write_bytes(whole[: data.draw(st.integers(1, len(whole) - 1))])
+    with pytest.raises(bw.InputError, match=r"broken is (cut short|not a bagwise model)"):
+        bw.load(path)
+    at = data.draw(st.integers(8 + int.from_bytes(whole[:8], "little"), len(whole) - 1))
+    path.write_bytes(whole[:at] + bytes([whole[at] ^ 1]) + whole[at + 1 :])
+    with pytest.raises(bw.InputError, match="broken is damaged"):
+        bw.load(path)
+
+
+class Trap:
+    def __reduce__(self):
+        return Path.touch, (Path("sprung"),)
+
+
+def test_foreign_and_newer_files_are_told_apart(saved, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("empty").touch()
+    Path("half").write_bytes(saved.read_bytes()[:-9])
+    Path("pickle").write_bytes(pickle.dumps(Trap()))
+    save_file({"w": np.zeros(1)}, "tensors")
+    rewritten(saved, "newer", format_version="99", written_by="bagwise 7.0")
+    rewritten(saved, "other class", lambda text: text.replace(b"RIEClassifier", b"os.system"))
+    rewritten(saved, "nonsense", lambda text: b'{"is": "array"}')
+    for name, message in {
+        "absent": "no model file",
+        "empty": "is empty",
+        "half": "cut short",
+        "pickle": "not a bagwise model",
+        "tensors": "holds tensors",
+        "newer": "format 99, from bagwise 7.0",
+        "other class": "needs a os.system",
+        "nonsense": "damaged",
+    }.items():
+        with pytest.raises(bw.InputError, match=message):
+            bw.load(name)
+    assert not Path("sprung").exists()
+
+
+def test_a_full_disk_leaves_the_earlier_file_whole(saved, tmp_path, monkeypatch):
+    path, write = tmp_path / "model", Path.write_bytes
+    path.write_bytes(b"earlier")
+
+    def fill(self, data):
+        write(self, data[:10])
+        raise OSError(28, "No space left on device")
+
+    monkeypatch.setattr(Path, "write_bytes", fill)
+    with pytest.raises(OSError, match=r"No space left.*Free some space"):
+        bw.load(saved).save(path)
+    assert [file.read_bytes() for file in tmp_path.iterdir()] == [b"earlier"]
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        np.array(["né", "\0x"], dtype=object),
+        np.array(["2020", "2021"], "datetime64[Y]"),
+        np.array([-0.5, 2]),
+    ],
+    ids=lambda labels: str(labels.dtype),
+)
+def test_labels_keep_their_type(labels, tmp_path):
+    named("rie", hidden=4, steps=1).fit(BAGS, labels[Y]).save(tmp_path / "m")
+    np.testing.assert_array_equal(bw.load(tmp_path / "m").classes_, np.sort(labels), strict=True)

@@ -1,0 +1,258 @@
+from contextlib import contextmanager
+from itertools import islice
+
+import numpy as np
+import pytest
+import torch
+from every_estimator import named
+from numpy.testing import assert_allclose, assert_array_equal
+from samples import planted_bags
+from torch.nn import functional as F
+
+import bagwise as bw
+from bagwise import progress
+from bagwise.data.examples import Examples
+from bagwise.data.schema import Schema
+from bagwise.nn.pooling import POOLINGS
+from bagwise.training import graphs, inference, passes
+from bagwise.training.devices import explaining_memory
+from bagwise.training.inputs import Inputs
+from bagwise.training.loop import Run
+from bagwise.training.order import draws, overlapping
+from bagwise.training.recipe import Adam
+
+BAGS, Y = planted_bags(40)
+TRAINS = [np.flatnonzero(np.arange(40) // 8 != fold) for fold in range(5)]
+
+needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
+
+
+def test_every_fold_gets_a_full_batch_of_its_own_bags():
+    membership = np.array([np.isin(np.arange(41), train) for train in TRAINS])
+    visits = np.zeros(membership.shape)
+    for index, drawn in islice(draws(membership, 3, seed=0), 2000):
+        assert (drawn.sum(axis=1) == 3).all()
+        assert (drawn <= membership[:, index]).all()
+        np.add.at(visits.T, index, drawn.T)
+    assert_allclose(visits[membership], 2000 * 3 / 32, rtol=0.15)
+
+
+def test_folds_that_share_few_bags_train_apart():
+    assert overlapping([*TRAINS[:3], np.arange(5), np.arange(6)], 40) == [[0, 1, 2], [3, 4]]
+
+
+def test_a_fold_trains_alike_in_any_pass(monkeypatch):
+    examples = Examples.of(BAGS, Y)
+    stacked = named("rie").fit_splits(examples, TRAINS)
+    monkeypatch.setattr(passes, "_stackable", lambda _, folds: [[at] for at in range(len(folds))])
+    for one, other in zip(stacked, named("rie").fit_splits(examples, TRAINS), strict=True):
+        assert_allclose(one.predict_proba(BAGS), other.predict_proba(BAGS), atol=1e-4)
+
+
+def test_the_engine_scales_as_the_schema_does():
+    bags = Examples.of([*BAGS, np.array([[np.nan, 1e300, -1e300, 0, 9, -9]])]).bags
+    schemas = [Schema.fit(bags[train]) for train in TRAINS]
+    inputs = Inputs(schemas, 1, torch.device("cpu"), torch.float32)
+    rows = inputs.rows(inputs.prepare(bags).root.child)
+    assert_array_equal(rows, [schema.transform(bags).values for schema in schemas])
+
+
+@pytest.mark.parametrize("kind", ["adam", "adamw"])
+def test_the_optimiser_is_pytorchs(kind):
+    recipe = named("rie", optimizer=kind, weight_decay=0.3).fit(BAGS, Y).recipe_
+    ours, theirs = (torch.linspace(-1, 1, 6).view(2, 3).requires_grad_() for _ in range(2))
+    adam = Adam([ours], recipe)
+    adam.rate.fill_(0.1)
+    reference = {"adam": torch.optim.Adam, "adamw": torch.optim.AdamW}[kind](
+        [theirs], lr=0.1, weight_decay=0.3
+    )
+    for _ in range(5):
+        adam.update([ours.detach().sin().T.contiguous().T])
+        theirs.grad = theirs.detach().sin()
+        reference.step()
+    torch.testing.assert_close(ours, theirs)
+
+
+def test_the_paper_preset_is_the_papers_recipe(monkeypatch):
+    """One step's loss, beside the formula written out on the same weights and dropout masks."""
+    checked, step = [], Run._step
+
+    def check(run, batch):
+        net, x = run.network, batch.rows[0]
+        for layer, mask in zip(net.encoder.layers, batch.masks, strict=True):
+            assert set(mask.unique().tolist()) == {0, 2}
+            x = (x @ layer.weight[0] + layer.bias[0]).relu() * mask[0]
+        p = (x @ net.instance_head.weight[0] + net.instance_head.bias[0]).sigmoid()[:, 0]
+        sizes, y = batch.segments.sizes[:, 0].long().tolist(), batch.targets[0, :, 0]
+        pooled = torch.stack([part.amax(dim=0) for part in x.split(sizes)])
+        whole = (pooled @ net.bag_head.weight[0] + net.bag_head.bias[0]).sigmoid()[:, 0]
+        top = torch.stack([part.max() for part in p.split(sizes)])
+        u, s = F.normalize(x, dim=1), 2 * p - 1
+        pairs = (s[:, None] * s * (1 - u @ u.T))[*torch.triu_indices(len(s), len(s), 1)]
+        expected = F.binary_cross_entropy(top, y) + F.binary_cross_entropy(whole, y) + pairs.mean()
+        loss = step(run, batch)
+        torch.testing.assert_close(loss[0], expected.detach())
+        checked.append((len(sizes), x.shape[1]))
+        return loss
+
+    monkeypatch.setattr(Run, "_step", check)
+    named("rie-paper").fit(BAGS, Y)
+    assert checked == [(2, 64)] * 30
+
+
+@pytest.mark.parametrize(
+    ("name", "decay", "std", "batch"),
+    [
+        ("rie-paper", 0.01, 0.05, 2),
+        ("rie-paper-text", 0.001, 0.1, 2),
+        ("rie-paper-web", 0.001, 0.1, 1),
+    ],
+)
+def test_the_papers_settings_and_schedule(name, decay, std, batch):
+    recipe = named(name).fit(BAGS, Y).recipe_
+    assert (recipe.weight_decay, recipe.init, recipe.batch_size) == (decay, std, batch)
+    full = type(recipe)(**vars(recipe) | {"steps": bw.make_model(name).steps})
+    rates = [full.rate(step) for step in (0, 3999, 4000, 6999, 7000, 9999)]
+    assert (full.steps, full.optimizer) == (10_000, "adam")
+    assert_allclose(rates, [0.001, 0.001, 0.002, 0.002, 0.0002, 0.0002])
+
+
+@pytest.mark.parametrize("pooling", POOLINGS)
+@pytest.mark.parametrize("nested", [False, True])
+def test_chunked_prediction_equals_whole(pooling, nested, monkeypatch):
+    big, _ = planted_bags(4, sizes=(500, 900), seed=2)
+    train, new = BAGS, [BAGS[0], big[0], BAGS[1][:0], *big[1:], BAGS[2]]
+    if nested:
+        train, new = (
+            [[{"a": r[0], "b": list(r[1:3])} for r in b] for b in p] for p in (train, new)
+        )
+    models = [
+        named("rie", pooling=pooling).fit(train, Y),
+        bw.BagEmbedder("triplet", pooling=pooling, steps=5, random_state=0).fit(train, Y),
+    ]
+
+    def results():
+        instances = np.vstack(models[0].predict_instances(new))
+        return models[0].predict_proba(new), instances, models[1].transform(new)
+
+    whole = results()
+    monkeypatch.setitem(inference._CHUNK_VALUES, "cpu", 1)
+    monkeypatch.setattr(inference, "_LEAST_ROWS", 256)
+    monkeypatch.setattr(inference, "_TREE_ROWS", 600)
+    for chunked, expected in zip(results(), whole, strict=True):
+        assert_allclose(chunked, expected, atol=1e-5)
+
+
+def test_selection_keeps_a_rare_instance_that_sampling_would_lose():
+    bags, y = planted_bags(60, width=8, sizes=(1500, 2500), shift=12)
+    model = bw.RIEClassifier(max_instances=32, steps=120, random_state=0).fit(bags[:40], y[:40])
+    assert model.score(bags[40:], y[40:]) >= 0.9
+    found = [scores[:, 1].argmax() for scores in model.predict_instances(bags[41::2])]
+    assert found.count(0) >= 9
+
+
+def test_bfloat16_stays_close_to_float32():
+    bags, y = planted_bags(60, width=256, shift=12)
+    exact, rough = (
+        bw.RIEClassifier(precision=precision, steps=60, random_state=0).fit(bags[:40], y[:40])
+        for precision in ("float32", "bfloat16")
+    )
+    expected = exact.predict_proba(bags)
+    assert np.abs(rough.predict_proba(bags) - expected).mean() < 0.05
+    assert_allclose(exact.set_params(precision="bfloat16").predict_proba(bags), expected, atol=0.02)
+
+
+def interrupting(after):
+    """A listener that stops training, as Ctrl-C would, and the steps that each run had left."""
+    left = []
+
+    @contextmanager
+    def listener(description, total):
+        def advance(done):
+            left[-1] -= done
+            if description == "Training" and total - left[-1] == after:
+                raise KeyboardInterrupt
+
+        left.append(total)
+        yield advance if description == "Training" else lambda done: None
+
+    return listener, left
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        bw.RIEClassifier(steps=70, max_instances=4, pooling="attention", random_state=0),
+        bw.RIEClassifier(steps=70, encoder=torch.nn.Dropout(0.3), random_state=0),
+        bw.BagEmbedder("magnet", steps=70, refresh=25, track=3, random_state=0),
+    ],
+    ids=["selecting", "own dropout", "magnet"],
+)
+def test_interrupted_training_resumes_to_the_same_model(model, tmp_path):
+    def state():
+        model.fit(BAGS, Y)
+        return [
+            model.network_.state,
+            *getattr(model, "snapshots_", {}).values(),
+            model.history_.values,
+        ]
+
+    expected = state()
+    with bw.keeping(tmp_path, every=0):
+        with progress.listening(interrupting(40)[0]), pytest.raises(KeyboardInterrupt):
+            state()
+        listener, left = interrupting(31)  # never reached, with only 30 steps to go
+        with progress.listening(listener):
+            np.testing.assert_equal(state(), expected)
+        assert left[-1] == 0
+        model.fit(BAGS, 1 - Y)
+    assert len(list(tmp_path.iterdir())) == 2
+
+
+def test_a_damaged_checkpoint_is_named(tmp_path):
+    with bw.keeping(tmp_path):
+        named("rie").fit(BAGS, Y)
+        (file,) = tmp_path.iterdir()
+        file.write_bytes(file.read_bytes()[:99])
+        with pytest.raises(bw.InputError, match=file.name):
+            named("rie").fit(BAGS, Y)
+
+
+def test_running_out_of_memory_says_what_to_change():
+    with pytest.raises(MemoryError, match="Lower batch_size"), explaining_memory():
+        torch.empty(2**58, dtype=torch.uint8)
+
+
+def test_replaying_feeds_a_recorded_step_each_new_batch(monkeypatch):
+    """The bookkeeping around CUDA graphs, with a recording that reruns the step on its inputs."""
+    model, finish, recorded = named("rie", precision="bfloat16"), Run.finish, []
+    expected = model.fit(BAGS, Y).predict_proba(BAGS)
+
+    def record(self, batch):
+        recorded.append(batch)
+        return lambda: self._step(batch)
+
+    monkeypatch.setattr(graphs.Replayed, "_warm_up", lambda self, batch: self._step(batch))
+    monkeypatch.setattr(graphs.Replayed, "_record", record)
+    monkeypatch.setattr(Run, "finish", lambda run, kept, replay: finish(run, kept, replay=True))
+    assert_array_equal(model.fit(BAGS, Y).predict_proba(BAGS), expected)
+    assert 0 < len(recorded) < 15
+
+
+@needs_gpu
+@pytest.mark.parametrize("pooling", POOLINGS)
+def test_graphs_on_a_gpu_train_as_the_processor_does(pooling):
+    cpu, gpu = (
+        named("rie", pooling=pooling, precision="float32", dropout=0.0, device=device)
+        .fit_splits(Examples.of(BAGS, Y), TRAINS)[0]
+        .predict_proba(BAGS)
+        for device in ("cpu", "cuda")
+    )
+    assert_allclose(gpu, cpu, atol=0.01)
+
+
+@needs_gpu
+@pytest.mark.parametrize("loss", ["cpc", "triplet", "magnet"])
+def test_embedders_train_on_a_gpu(loss):
+    history = bw.BagEmbedder(loss, device="cuda", random_state=0).fit(BAGS, Y).history_
+    assert history.loss.iloc[-1] < history.loss.iloc[0]
