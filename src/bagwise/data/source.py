@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Self
 
@@ -96,6 +96,22 @@ class BagSource(ABC):
                     bags = self.piece(start, row, min(row + most_rows, size))
                     yield Chunk(bags, start, whole=False, last=row + most_rows >= size)
             start = stop
+
+
+def gathered(parts: Iterable[np.ndarray], rows: int) -> np.ndarray:
+    """The results of chunks, end to end.
+
+    Keeping each small result until the last would pin the heap between the chunks' large blocks,
+    and memory would grow with the data.
+    """
+    whole, filled = None, 0
+    for part in parts:
+        if whole is None:
+            whole = np.empty((rows, *part.shape[1:]), part.dtype)
+        whole[filled : filled + len(part)] = part
+        filled += len(part)
+    assert whole is not None and filled == rows
+    return whole
 
 
 @dataclass(frozen=True)

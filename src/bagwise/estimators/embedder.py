@@ -180,13 +180,13 @@ class BagEmbedder(TransformerMixin, NetworkEstimator):
         return models
 
     def _fit(self, examples: Examples) -> None:
-        self.schema_ = self._schema(examples.bags, self._seed())
+        self.schema_ = self._schema(examples.bags, self._seed(), anonymous=True)
         self.history_ = pd.DataFrame({"step": np.empty(0, int), "loss": np.empty(0)})
         self.snapshots_: dict[int, tuple[State, Sphere | None]] = {}
 
     def _plan(self, examples: Examples, train: np.ndarray, seed: int) -> Fold:
         own = examples.take(train)
-        codes, schema = self._codes(own), self._schema(own.bags, seed)
+        codes, schema = self._codes(own), self._schema(own.bags, seed, anonymous=self.loss == "cpc")
         defaults = embedder_defaults(self.loss, own.bags.sizes, schema, codes)
         settings = self._settings(defaults | (PAPER if self.preset else {}))
         design = EmbeddingDesign(

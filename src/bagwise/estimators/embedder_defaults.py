@@ -54,7 +54,7 @@ def embedder_defaults(
         "neighbours": None,
     }
     if loss == "cpc":
-        return defaults
+        return defaults | ({"hidden": 32} if schema.scaler is None else {})
     # A batch needs several labelled bags of a class, and mostly-zero data overfits sooner.
     batch_size = max(batch_size, min(256, power_of_two(max(16, 4 * classes) / np.mean(codes >= 0))))
     sparse = schema.scaler is not None and schema.scaler.is_sparse

@@ -11,10 +11,11 @@ from torch import Tensor, nn
 
 from bagwise.data.bags import Bags
 from bagwise.data.schema import Schema
-from bagwise.data.source import BagSource, Chunk
+from bagwise.data.source import BagSource, Chunk, gathered
 from bagwise.errors import InputError
 from bagwise.nn.layers import Stack
 from bagwise.nn.network import Design, Network
+from bagwise.nn.rie import RIE
 from bagwise.saved import saved
 from bagwise.training import devices
 from bagwise.training.folds import State
@@ -40,12 +41,14 @@ class FittedNetwork:
     ) -> np.ndarray:
         """`combine` turns [members, bags, outputs] into [bags, ...]. `setting` is as for `_start`."""
         with devices.explaining_memory():
-            return bag_outputs(*self._start(bags, *setting), combine)
+            return gathered(bag_outputs(*self._start(bags, *setting), combine), len(bags))
 
     def instance_scores(self, bags: BagSource, *setting: Any) -> np.ndarray:
         with devices.explaining_memory():
             network, inputs, chunks = self._start(bags, *setting)
-            return instance_outputs(network.instance_scores, inputs, chunks)  # type: ignore[arg-type]
+            assert isinstance(network, RIE)
+            scores = instance_outputs(network.instance_scores, inputs, chunks)
+            return gathered(scores, bags.sizes.sum())
 
     def _start(
         self, bags: BagSource, device: str, precision: str, encoder: nn.Module | None = None

@@ -20,7 +20,7 @@ from bagwise.data.examples import Examples
 from bagwise.data.folds import deal, strata_of
 from bagwise.data.nodes import dense
 from bagwise.data.schema import Schema
-from bagwise.data.source import BagSource, Chunk
+from bagwise.data.source import BagSource, Chunk, gathered
 from bagwise.estimators.predictor import Classifier
 from bagwise.saved import saved
 from bagwise.training.prefetch import ahead
@@ -124,7 +124,7 @@ class MatchedFilter(Classifier):
     def _instance_scores(self, bags: BagSource) -> np.ndarray:
         """The odds of being a witness, if one instance in a typical bag is, and just stands out."""
         edge = np.sqrt(2 * np.log(self.typical_size_))
-        scores = np.vstack([rows @ self.directions_ for _, rows in self._chunks(bags)])
+        scores = gathered((x @ self.directions_ for _, x in self._chunks(bags)), bags.sizes.sum())
         return expit(edge * (scores - self.offsets_ - edge))
 
     def _values(self, bags: Bags) -> np.ndarray:
@@ -145,18 +145,18 @@ class MatchedFilter(Classifier):
         self, bags: BagSource, directions: np.ndarray, signs: np.ndarray
     ) -> np.ndarray:
         """Σ over bags of sign × the bag's mean under softmax(score): [features, directions]."""
-        total = np.zeros(directions.shape)
-        pieces = []
+        total, mean = np.zeros((2, *directions.shape))
+        mass = np.full((1, directions.shape[1]), -np.inf)  # of the pieces of a bag so far
         for chunk, rows in self._chunks(bags):
             weights, log_mass = _softmax(chunk.bags, rows @ directions)
             if chunk.whole:
                 total += rows.T @ (weights * signs[chunk.start + chunk.bags.root.owners])
                 continue
-            pieces.append((rows.T @ weights, log_mass))
+            before, mass = mass, np.logaddexp(mass, log_mass)
+            mean = mean * np.exp(before - mass) + rows.T @ weights * np.exp(log_mass - mass)
             if chunk.last:
-                means, masses = map(np.stack, zip(*pieces, strict=True))
-                total += (means * softmax(masses, axis=0)).sum(axis=0) * signs[chunk.start]
-                pieces = []
+                total += mean * signs[chunk.start]
+                mass = np.full_like(mass, -np.inf)
         return total
 
     def _summaries(self, bags: BagSource, directions: np.ndarray) -> np.ndarray:

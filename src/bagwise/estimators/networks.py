@@ -60,11 +60,11 @@ class NetworkEstimator(BagEstimator):
     #: The training loss: a row for each stretch of steps.
     history_: pd.DataFrame
 
-    def _schema(self, bags: BagSource, seed: int) -> Schema:
+    def _schema(self, bags: BagSource, seed: int, *, anonymous: bool = False) -> Schema:
         if not isinstance(bags, Bags):
             bags = bags.spread_sample(np.random.default_rng(seed))
         params = self.get_params(deep=False)
-        return Schema.fit(bags, params["scale"], params["kinds"])
+        return Schema.fit(bags, params["scale"], params["kinds"], anonymous=anonymous)
 
     def _settings(self, defaults: dict[str, Any]) -> dict[str, Any]:
         """The parameters, with `defaults` in the place of "auto"."""

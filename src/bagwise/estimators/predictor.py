@@ -1,6 +1,7 @@
 """What classifiers and regressors add to an estimator."""
 
 from collections.abc import Sequence
+from itertools import chain
 from typing import Any, Self
 
 import numpy as np
@@ -8,7 +9,7 @@ import pandas as pd
 from sklearn.base import ClassifierMixin, RegressorMixin
 
 from bagwise.data.examples import Examples
-from bagwise.data.source import BagSource
+from bagwise.data.source import BagSource, gathered
 from bagwise.data.target import Target
 from bagwise.estimators.base import BagEstimator
 from bagwise.training.workers import by_blocks
@@ -36,8 +37,8 @@ class Predictor(BagEstimator):
     def _instance_scores(self, bags: BagSource) -> np.ndarray:
         """[instances, outputs]. Unless overridden, each instance is scored as a bag of one."""
         chunks = bags.chunks(max(1024, _CHUNK_VALUES // max(bags.width, 1)))
-        parts = [self._scores(part.bags.singletons()) for part in chunks if part.bags.sizes.any()]
-        return np.concatenate([np.empty((0, self.target_.outputs)), *parts])
+        parts = (self._scores(part.bags.singletons()) for part in chunks if part.bags.sizes.any())
+        return gathered(chain([np.empty((0, self.target_.outputs))], parts), bags.sizes.sum())
 
     def predict_instances(self, X: Any) -> list[np.ndarray]:
         """For each bag, its instances' probabilities, [instances, classes], or their values."""

@@ -27,6 +27,12 @@ def rie_defaults(sizes: np.ndarray, schema: Schema, target: Target) -> dict[str,
     }
     if schema.scaler is not None and schema.scaler.is_sparse:
         defaults["regulariser_weight"] = 1.0  # on mostly-zero data it helps to find instances
+    if schema.scaler is None:
+        # Each field of text has a table of weights, which every step updates in full.
+        defaults["hidden"] = 64
+        if bags >= 2**13:
+            steps = int(np.clip(4 * bags // batch_size, 400, 2000))
+            defaults |= {"hidden": 32, "steps": steps, "learning_rate": 0.01}
     if size > LARGE_BAG:
         # A few rows decide attention, where an elementwise maximum needs a row for every unit.
         defaults |= {

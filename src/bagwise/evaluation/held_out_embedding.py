@@ -11,7 +11,7 @@ from bagwise.data.examples import Examples
 from bagwise.estimators.clusterer import BagClusterer
 from bagwise.estimators.embedder import SUPERVISED
 from bagwise.evaluation import clustering, splits
-from bagwise.evaluation.cross_validation import labelled_only
+from bagwise.evaluation.labelled import labelled_only
 
 _FEWEST_LABELLED = 10  # bags, below which none can be spared for a score
 

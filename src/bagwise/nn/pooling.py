@@ -17,6 +17,11 @@ class Pooled(NamedTuple):
     #: [members, bags, 1]: the log of the weight of the rows, where that is not their number.
     log_mass: Tensor | None = None
 
+    def weighed(self, segments: Segments) -> "Pooled":
+        """Ready to be merged: in float32, and with its mass."""
+        counted = segments.sizes.log().expand(len(self.values), -1, -1)
+        return Pooled(self.values.float(), counted if self.log_mass is None else self.log_mass)
+
 
 class Pool(nn.Module):
     """A subclass gives `reduce`, and `merge` unless its pieces combine as a weighted mean."""
@@ -39,12 +44,12 @@ class Pool(nn.Module):
         """Combine pieces of one bag, [members, pieces, width], given their shares of its mass."""
         return (values * log_shares.exp()).sum(dim=1, keepdim=True)
 
-    def merged(self, pieces: Sequence[Pooled], sizes: Tensor) -> Tensor:
-        """What pooling one bag whole would give, from its pieces and their sizes, [pieces, 1]."""
-        masses = [piece.log_mass for piece in pieces if piece.log_mass is not None]
-        log_mass = torch.cat(masses, dim=1) if masses else sizes.log()[None]
-        values = torch.cat([piece.values for piece in pieces], dim=1)
-        return self.merge(values.float(), log_mass.log_softmax(dim=1)).to(values.dtype)
+    def merged(self, first: Pooled, second: Pooled) -> Pooled:
+        """What pooling two weighed pieces of one bag together would give."""
+        assert first.log_mass is not None and second.log_mass is not None
+        log_mass = torch.cat([first.log_mass, second.log_mass], dim=1)
+        values = torch.cat([first.values, second.values], dim=1)
+        return Pooled(self.merge(values, log_mass.log_softmax(1)), log_mass.logsumexp(1, True))
 
     def salience(self, x: Tensor) -> Tensor | None:
         """[members, rows, channels]: the rows where these peak decide the pooled value."""

@@ -11,7 +11,7 @@ from bagwise.data.bags import Bags
 from bagwise.data.source import BagSource, Chunk
 from bagwise.nn.encoder import Rows
 from bagwise.nn.network import Network
-from bagwise.nn.pooling import Pooled
+from bagwise.nn.pooling import Pool, Pooled
 from bagwise.training.inputs import Inputs
 from bagwise.training.prefetch import ahead
 
@@ -45,32 +45,28 @@ def prepared_chunks(bags: BagSource, inputs: Inputs, most_rows: int) -> Iterator
 @torch.inference_mode()
 def bag_outputs(
     network: Network, inputs: Inputs, chunks: Iterator[Chunk], combine: Callable[[Tensor], Tensor]
-) -> np.ndarray:
-    """Each bag's output, after `combine` has turned [members, bags, outputs] into [bags, ...]."""
-    results = []
-    pieces: list[list[Pooled]] = []
-    sizes = []
+) -> Iterator[np.ndarray]:
+    """The bags' outputs, after `combine` has turned [members, bags, outputs] into [bags, ...]."""
+    so_far: list[Pooled] = []
     for chunk in chunks:
         segments = inputs.segments(chunk.bags.sizes)
         embeddings = network.encoder(inputs.rows(chunk.bags.root.child))
         summary = network.summarise(network.pool_inputs(embeddings), segments)
-        pooled = [values for values, _ in summary]
+        dtypes = [values.dtype for values, _ in summary]
         if not chunk.whole:
-            pieces.append(summary)
-            sizes.append(segments.sizes)
-            if not chunk.last:
-                continue
-            by_pool = zip(network.each_pool, zip(*pieces, strict=True), strict=True)
-            pooled = [pool.merged(parts, torch.cat(sizes)) for pool, parts in by_pool]
-            pieces, sizes = [], []
-        results.append(combine(network.outputs(pooled)).cpu().numpy())
-    return np.concatenate(results)
+            summary = [piece.weighed(segments) for piece in summary]
+            if so_far:
+                summary = list(map(Pool.merged, network.each_pool, so_far, summary))
+            so_far = [] if chunk.last else summary
+        if chunk.last:
+            pooled = [part.values.to(dtype) for part, dtype in zip(summary, dtypes, strict=True)]
+            yield combine(network.outputs(pooled)).cpu().numpy()
 
 
 @torch.inference_mode()
 def instance_outputs(
     score: Callable[[Rows], Tensor], inputs: Inputs, chunks: Iterator[Chunk]
-) -> np.ndarray:
+) -> Iterator[np.ndarray]:
     """The members' mean score for each instance: [instances, outputs]."""
-    scores = (score(inputs.rows(chunk.bags.root.child)).mean(dim=0) for chunk in chunks)
-    return np.concatenate([part.cpu().numpy() for part in scores])
+    for chunk in chunks:
+        yield score(inputs.rows(chunk.bags.root.child)).mean(dim=0).cpu().numpy()

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from bagwise import progress
 from bagwise.data.bags import Bags
-from bagwise.data.source import BagSource
+from bagwise.data.source import BagSource, gathered
 from bagwise.nn.layers import Stack, fold_state
 from bagwise.training import devices
 from bagwise.training.batches import STRETCH, Batches
@@ -174,7 +174,7 @@ class Pass:
             self.bags, inputs, chunk_rows(inputs, self.folds[0].design.hidden[0])
         )
         outputs = bag_outputs(run.network, inputs, chunks, lambda x: x.transpose(0, 1))
-        by_fold = np.split(outputs.swapaxes(0, 1), len(self.folds))
+        by_fold = np.split(gathered(outputs, len(self.bags)).swapaxes(0, 1), len(self.folds))
         return [
             None if fold.probe is None else part[:, fold.probe]
             for fold, part in zip(self.folds, by_fold, strict=True)
