@@ -126,6 +126,21 @@ def test_records_are_explained_by_path(cli):
     assert {"parts[0]", "parts[1]"} <= set(rows.loc[rows["bag"] == "r3", "instance"])
 
 
+def test_a_nested_table_gets_its_rows_back_in_order(cli, cells):
+    cells.assign(slide=np.arange(len(cells)) % 2).to_csv("cells.csv", index=False)
+    cli(f"fit {CELLS} --bag slide {QUICK} -o m")
+    cli("predict m cells.csv --instances rows.csv")
+    rows = table("rows.csv")
+    assert rows["row"].tolist() == list(range(len(cells)))
+    assert rows["bag"].tolist() == cells["sample"].tolist()
+    assert rows["contribution_tumour"].corr(cells["a"]) > 0.5
+
+
+def test_two_processes_give_the_same_scores(cli, cells):
+    line = f"evaluate {CELLS} --model mind --folds 2 --json"
+    assert cli(f"{line} --jobs 2").json["roc_auc"] == pytest.approx(cli(line).json["roc_auc"])
+
+
 def test_coordinates_and_slides_follow_their_patches(cli):
     h5py = pytest.importorskip("h5py")
     Path("slides").mkdir()

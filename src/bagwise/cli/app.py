@@ -1,5 +1,7 @@
 """The `bagwise` command. Each command imports what it needs only when it runs."""
 
+import io
+import sys
 from typing import Annotated
 
 import typer
@@ -50,4 +52,6 @@ app.add_typer(papers, name="benchmark")
 
 
 def main(arguments: list[str] | None = None) -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")  # as in every file that is written
     app(arguments, prog_name="bagwise")

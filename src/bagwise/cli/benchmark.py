@@ -1,9 +1,12 @@
 """`bagwise benchmark rie` and `bagwise benchmark clustering`."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
+from bagwise.atomic import replacing
 from bagwise.cli.options import Device, RunOptions, Seed, flag, option
 from bagwise.cli.terminal import say, show
 
@@ -92,22 +95,28 @@ def clustering(
     _write(findings, notes, Path(scope.output), stem_of(defaults))
 
 
+@contextmanager
+def _picture(path: Path, height: float) -> Iterator[Any]:
+    from bagwise.report.style import new_axes
+
+    with new_axes(6, height) as ax, replacing(path) as scratch:
+        yield ax
+        ax.figure.figure.savefig(scratch, facecolor="white")
+
+
 def _write(findings: "Findings", notes: list[str], folder: Path, stem: str) -> None:
-    from bagwise.atomic import replacing
     from bagwise.io.writing import write_table
     from bagwise.report import plots
-    from bagwise.report.style import new_axes
 
     say(*notes)
     write_table(findings.results, folder / f"{stem}.csv")
     with replacing(folder / f"{stem}.md") as scratch:
         scratch.write_text(findings.markdown, encoding="utf-8")
     for name, (ranks, difference) in findings.rankings.items():
-        with new_axes(6, 1.4 + 0.35 * len(ranks)) as ax, replacing(folder / name) as scratch:
-            plots.critical_difference(ranks, difference, ax).figure.savefig(scratch, facecolor="w")
+        with _picture(folder / name, height=1.4 + 0.35 * len(ranks)) as ax:
+            plots.critical_difference(ranks, difference, ax)
     for name, (against, measure, curves) in findings.curves.items():
-        with new_axes(6, 3.6) as ax, replacing(folder / name) as scratch:
+        with _picture(folder / name, height=3.6) as ax:
             plots.training_curves(curves, measure, ax, against=against)
-            ax.figure.savefig(scratch, facecolor="w")
     show(findings.markdown.rstrip())
     say(f"Wrote {stem}.md, {stem}.csv and the plots to {folder}.")

@@ -81,7 +81,8 @@ def evaluate(
     measure = chosen_measure(plan.decision, by)
     candidates = models.predictors(names, regression, training, reading, dataset)
     known = dataset.instance_labels
-    results, found = {}, {}
+    results: dict[str, CrossValidation] = {}
+    found = {}
     with running.applied():
         for name, candidate in candidates.items():
             if len(names) > 1:

@@ -53,7 +53,6 @@ def predict(
     from bagwise.estimators.predictor import Predictor
     from bagwise.evaluation.decisions import Decision
     from bagwise.evaluation.folding import ask
-    from bagwise.io.writing import write_table
 
     fitted = load(model)
     if not isinstance(fitted, Predictor):
@@ -79,8 +78,7 @@ def predict(
         answers, outputs = ask(fitted, dataset.bags, decision)
         scored = instance_table(fitted, dataset, decision, explain) if instances else None
     if scored is not None:
-        write_table(scored, instances)
-        say(f"Wrote {len(scored):,} instances' scores to {instances}.")
+        files.write_result(scored, instances, "instance scores")
     if report:
         from bagwise.report.pages import prediction_page
 

@@ -35,13 +35,29 @@ def instance_table(
         long, width = model.explain(bags), max(len(decision.target.classes), 1)
         shares = long["contribution"].to_numpy().reshape(-1, width)
         places = long[["bag", "instance"]].iloc[::width].reset_index(drop=True)
-        return places.join(pd.DataFrame(named("contribution", shares)))
+        return _by_row(places.join(pd.DataFrame(named("contribution", shares))), dataset.rows)
     title = "prediction" if decision.target.task == "regression" else "probability"
     columns = _places(dataset) | named(title, np.concatenate(model.predict_instances(bags)))
     if explain:
         columns |= named("contribution", explanation.contributions(model, bags))
     table = pd.DataFrame(columns)
     return table.sort_values("row", kind="stable") if "row" in table else table
+
+
+def _by_row(items: pd.DataFrame, rows: np.ndarray | None) -> pd.DataFrame:
+    """Where the items came from the rows of a table or log, number them and restore their order.
+
+    A row's path is all positions, as `[2][0]` is, and starts the paths of the items inside it.
+    """
+    start = items["instance"].astype(str).str.extract(r"^((?:\[\d+\])*)", expand=False)
+    depth = start.str.count(r"\[")
+    inner = depth == depth.max()
+    is_row = inner & (start == items["instance"])
+    if rows is None or is_row.sum() != len(rows):
+        return items
+    row = pd.Series(rows, items.index[is_row]).reindex(items.index)
+    items.insert(2, "row", row.groupby([items["bag"], start]).transform("first"))
+    return items[inner].astype({"row": np.int64}).sort_values("row", kind="stable")
 
 
 def _places(dataset: Dataset) -> dict[str, np.ndarray]:

@@ -7,7 +7,7 @@ value names the label.
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pandas as pd
@@ -39,6 +39,7 @@ def giveaways(
     labels = truth.T[:_MOST_LABELS].astype(int) if task == "multilabel" else [truth]
     if not bags.sizes.any():
         return []
+    names: Sequence[str] | None
     if bags.flat and not kinds:
         values, names = bags.values, bags.columns
     else:

@@ -188,7 +188,9 @@ def _findings(results: pd.DataFrame, remarks: list[str], stem: str) -> Findings:
         ("by_step", "step", "separation"),
         ("by_seeds", "seeds", "knn_accuracy"),
     ):
-        if curves := mean_curves(results, first, column):
+        # The mean model has no steps. Drawn last, it leaves the others their colours.
+        in_order = results.sort_values("method", key=lambda name: name == "mean", kind="stable")
+        if curves := mean_curves(in_order, first, column):
             picture = f"{stem}-{measure}-by-{against}.svg".replace("_", "-")
             found.curves[picture] = against, measure, curves
             text.append(f"![{measure} by {against}]({picture})")

@@ -130,7 +130,9 @@ def _measure(cell: Cell) -> Outcome:
 def _findings(results: pd.DataFrame, remarks: list[str]) -> Findings:
     found = Findings(results.drop(columns="curve", errors="ignore"), "")
     text = ["# Regularised instance embedding, rerun", *remarks]
-    text += ["## Against the printed accuracies", tables.shortfall(results)]
+    ours = results[["dataset", "method", "accuracy"]]
+    rivals = tables.beside_printed(ours, "rie", _PRINTED_AS | {"auto": "RIE", "rie": "RIE"})
+    text += ["## Against the printed accuracies", tables.shortfall(rivals)]
     if overall := tables.ranking_of(results):
         found.rankings["rie-ranks.svg"] = overall.ranks, overall.critical_difference
         text += ["## Ranks", tables.ranks_text(overall, "rie-ranks.svg")]

@@ -69,7 +69,7 @@ def shortfall(results: pd.DataFrame) -> str:
     by_method = both.groupby("method", sort=False)
     ours, printed = (by_method[name].mean() for name in ("accuracy", "printed_accuracy"))
     table = {
-        "in the paper": by_method["printed_as"].first(),
+        "beside the paper's": by_method["printed_as"].first(),
         "sets": by_method.size(),
         "measured": ours.map("{:.3f}".format),
         "printed": printed.map("{:.3f}".format),
