@@ -134,6 +134,11 @@ def test_a_headerless_file_with_text_labels_and_a_trailing_separator(tmp_path):
     assert (lists(data), data.y.tolist()) == ([[[0.5], [1.5]], [[2.5]]], ["pos", "neg"])
 
 
+def test_a_headerless_file_may_start_with_an_oddly_spelt_number(tmp_path):
+    (path := tmp_path / "a.csv").write_text("1,1,(0.5)\n1,1,1.5\n0,2,2.5\n")
+    assert lists(bw.read(path)) == [[[-0.5], [1.5]], [[2.5]]]
+
+
 def test_a_headerless_file_in_another_order_takes_column_numbers(tmp_path):
     (path := tmp_path / "a.csv").write_text("1,0,0.5\n1,0,1.5\n2,1,2.5\n3,0,3.5\n")
     with pytest.raises(bw.InputError, match=r"no header.*--bag 1"):

@@ -1,8 +1,5 @@
 """From a table with a row for each instance, or for each bag, to a Dataset."""
 
-from dataclasses import replace
-from typing import Any
-
 import numpy as np
 import pandas as pd
 import pyarrow.compute as pc
@@ -18,17 +15,16 @@ from bagwise.io.annotating import annotate, type_labels
 from bagwise.io.cells import quoted, text_of
 from bagwise.io.delimited import HEADERLESS
 from bagwise.io.features import choose_features, instances_of
-from bagwise.io.joining import columns_of
-from bagwise.io.names import find_all, no_column
 from bagwise.io.options import ReadOptions
+from bagwise.io.roles import resolved, set_aside
 from bagwise.io.suggesting import likely_bags, likely_labels
 from bagwise.io.table import Table
 from bagwise.io.typed_tables import refuse_nested
 
 
 def assemble(table: Table, options: ReadOptions) -> Dataset:
-    options = _resolved(table, options)
-    left_out = _set_aside(table, options)
+    options = resolved(table, options)
+    left_out = set_aside(table, options)
     names = [name for name in table.names if name not in left_out]
     roles = [name for name in options.roles if name in table.columns]
     keys = options.bag or ((options.id,) if options.id in table.columns else ())
@@ -76,59 +72,6 @@ def assemble(table: Table, options: ReadOptions) -> Dataset:
         dataset.options |= {"text": list(texts)} if texts else {}
         dataset.options |= {} if options.bag else {"single": True}
     return dataset
-
-
-def _resolved(table: Table, options: ReadOptions) -> ReadOptions:
-    """The options, with each name spelt as the table spells it, and the format's own defaults."""
-    if options.for_model:
-        # The model knows its columns by their names at training.
-        spelt = {found: name for name, found in find_all(options.columns, table.names).items()}
-        spelt = {found: name for found, name in spelt.items() if name not in table.columns}
-        table.columns = {spelt.get(name, name): cells for name, cells in table.columns.items()}
-        if table.bag and not find_all(options.bag, table.names):
-            options = replace(options, bag=table.bag, label=table.label)
-    if not options.bag and not options.single and not (options.id and not options.labels):
-        options = replace(options, bag=table.bag)
-    if not options.label and not options.labels:
-        options = replace(options, label=table.label)
-    changes: dict[str, Any] = {}
-    for role in ("bag", "label", "group", "id", "split", "time", "keep", "drop", "text"):
-        value = getattr(options, role)
-        given = value if isinstance(value, tuple) else (value,) if value else ()
-        found = find_all(given, table.names) if given else {}
-        elsewhere = options.labels and role in ("label", "group", "id", "split", "time", "text")
-        for name in given:
-            if name not in found and (role == "bag" or not (elsewhere or options.for_model)):
-                raise no_column(table.name, name, role, table.names)
-        names = tuple(dict.fromkeys(found.get(name, name) for name in given))
-        changes[role] = names if isinstance(value, tuple) else next(iter(names), None)
-    return replace(options, **changes)
-
-
-def _set_aside(table: Table, options: ReadOptions) -> dict[str, str]:
-    """The columns that the options give another job, or none."""
-    for name in options.keep:
-        if name in options.label or name in options.drop:
-            other = "label" if name in options.label else "drop"
-            raise InputError(f"Column {name!r} is given as both --{other} and --keep. Choose one.")
-    if both := set(options.bag) & set(options.label):
-        raise InputError(f"Column {listed(both)} is given as both --bag and --label. Choose one.")
-    reasons = table.ignored | dict.fromkeys(options.drop, "was dropped on request")
-    if options.for_model and options.columns:
-        used = set(options.columns)
-        reasons |= {name: "is not used by the model" for name in table.names if name not in used}
-    reasons |= dict.fromkeys(table.label, "is the file's label")
-    reasons |= dict.fromkeys((*table.bag, *options.bag), "is the bag id")
-    reasons |= {options.id: "is the id"} if options.id else {}
-    reasons |= {name: f"is the {role}" for name, role in options.roles.items()}
-    if options.labels and not options.label:
-        shared = find_all(columns_of(options.labels), table.names).values()
-        reasons = dict.fromkeys(shared, "is also in the labels table") | reasons
-    return {
-        name: why
-        for name, why in reasons.items()
-        if name in table.columns and name not in options.keep
-    }
 
 
 def _refuse_forgotten_bag(table: Table, names: list[str], options: ReadOptions) -> None:

@@ -85,7 +85,7 @@ def _matrix(columns: list[Column], count: int, order: np.ndarray | None) -> Matr
 
     spread = np.concatenate([block(at) for at in range(0, len(batches), len(batches) // 4 + 1)])
     with ThreadPoolExecutor(pa.cpu_count()) as pool:
-        if mostly_zero(np.count_nonzero(spread), spread.shape):
+        if mostly_zero(int(np.count_nonzero(spread)), spread.shape):
             parts = pool.map(lambda at: sparse.csr_array(block(at)), range(len(batches)))
             stacked = sparse.vstack(list(parts), format="csr")
             return stacked if order is None else stacked[order]

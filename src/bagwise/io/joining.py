@@ -97,6 +97,8 @@ def _key(table: Table, wanted: Column, options: ReadOptions) -> str:
 
 
 def _no_match(table: Table, where: str, keys: Column, wanted: Column) -> InputError:
+    if not len(keys := keys.drop_null()):
+        return InputError(f"{table.name} has no ids in {where}. Each row needs its bag's id.")
     return InputError(
         f"{table.name}: no id in {where} matches a bag. It has {listed(keys[:3].to_pylist())}, and "
         f"the bags are {listed(wanted[:3].to_pylist())}. Ids are compared as text, so leading "

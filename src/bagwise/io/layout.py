@@ -124,7 +124,7 @@ def _separator(text: str) -> str:
     """The separator that cuts the most rows into the same number of cells."""
     if declared := re.match(r'"?sep=([^\w"\r\n])"?\s', text):
         return declared[1]
-    scores = {}
+    scores: dict[str, int] = {}
     for separator in _SEPARATORS + " ":
         rows = list(islice(rows_of(text, separator), 50)) if separator in text else []
         if separator == " " and (scores or not _mostly_numbers(rows[-1:])):
@@ -177,6 +177,8 @@ def _is_data(cells: list[str], later: list[str]) -> bool:
     counting = [str(at) for at in range(len(cells))]
     if len(cells) > 3 and cells in (counting, ["", *counting[:-1]]):
         return False
+    if all(map(is_number, cells[:2])) and all(c in _MISSING or re.search(r"\d", c) for c in cells):
+        return True
     rest = cells[2:] or cells
     if not any(map(is_number, rest)) or not all(c in _MISSING or is_number(c) for c in rest):
         return False

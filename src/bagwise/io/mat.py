@@ -66,7 +66,7 @@ def _miml(bags: list[Any], found: dict[str, Any], options: ReadOptions, name: st
         raise InputError(f"{name}: the labels could be any of {listed(targets)}. Keep only one.")
     columns = {}
     for target in map(dense, targets.values()):
-        rows = target if target.shape[1] == len(bags) else target.T
+        rows = target if target.shape[-1] == len(bags) else target.T
         columns = {f"label {at + 1}" if len(rows) > 1 else "label": r for at, r in enumerate(rows)}
     columns = {key: row.astype(np.float64) for key, row in columns.items()}
     return from_bags(values, sizes, columns, options, name=name, format="MATLAB (MIML)")

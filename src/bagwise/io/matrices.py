@@ -85,7 +85,7 @@ def compact(values: Matrix) -> Matrix:
     """Sparse if mostly zero, else dense."""
     values = as_matrix(values)
     if not sparse.issparse(values):
-        stored = np.count_nonzero(values)
+        stored = int(np.count_nonzero(values))
         return sparse.csr_array(values) if mostly_zero(stored, values.shape) else values
     values.eliminate_zeros()
     return values if 2 * values.nnz < values.shape[0] * values.shape[1] else values.toarray()
