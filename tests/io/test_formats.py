@@ -108,7 +108,7 @@ def test_the_last_column_of_a_cell_is_the_instance_label(tmp_path):
     assert (data.bags.width, data.left_out) == (3, {"last": "is the instance label"})
     assert [truth.sum() for truth in data.instance_labels] == y.tolist()
     assert bw.read(path, keep="last").bags.width == 4
-    assert lists(bw.read(path, drop=0))[0] == bags[0][:, 1:].tolist()
+    assert lists(bw.read(path, drop="x0"))[0] == bags[0][:, 1:].tolist()
 
 
 def test_a_row_counter_in_a_matrix_is_left_out_of_new_data_too(tmp_path):

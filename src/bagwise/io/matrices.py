@@ -94,20 +94,21 @@ def compact(values: Matrix) -> Matrix:
 def _chosen_columns(
     values: Matrix, options: ReadOptions, name: str
 ) -> tuple[Matrix, dict[str, str]]:
-    """Columns have no names, so --keep and --drop take their positions, from 0."""
+    """Columns have no names, so --keep and --drop take their positions: 0, or x0."""
     width = values.shape[1]
-    for column in (*options.drop, *(kept for kept in options.keep if kept != "last")):
+    keep, drop = ([c.removeprefix("x") for c in given] for given in (options.keep, options.drop))
+    for column in (*drop, *(kept for kept in keep if kept != "last")):
         if not (column.isdecimal() and int(column) < width):
             raise InputError(
                 f"{name} has no column {column!r}: its columns are numbered 0 to {width - 1:,}."
             )
-    left_out = dict.fromkeys(options.drop, "was dropped on request")
+    left_out = dict.fromkeys(drop, "was dropped on request")
     if not options.for_model and not sparse.issparse(values):
         first = np.sort(values[:32], axis=0)
         for at in np.flatnonzero(
             (first[1:] != first[:-1]).all(0) & (first == first.round()).all(0)
         ):
-            if str(at) not in options.keep and counts_rows(values[:, at]):
+            if str(at) not in keep and counts_rows(values[:, at]):
                 left_out[str(at)] = ROW_COUNTER
     if len(left_out) >= width:
         raise InputError(f"{name} has no columns to learn from.")
