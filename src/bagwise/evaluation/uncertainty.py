@@ -54,10 +54,12 @@ def summarise(
     for `counts[name]` trials, so that a perfect score on a few bags does not look certain.
     """
     mean, folds = estimates(measure, tested, scores), len(scores)
-    reach = scores.std() * np.sqrt(1 / folds + overlap) * stdtrit(max(folds - 1, 1), 0.975)
+    error = scores.std() * np.sqrt(1 / folds + overlap)
+    reach = error * stdtrit(max(folds - 1, 1), 0.975)
     if not (trusted := _by_fold(scores) & (folds >= _FEWEST_FOLDS)).all():
         widening = np.sqrt(1 + (folds > 1) * min(folds * overlap, 1))
-        reach = reach.where(trusted, _jackknife(measure, tested) * widening)
+        # The jackknife sees only the luck of the test bags. Folds also show that of training.
+        reach = reach.where(trusted, np.fmax(_jackknife(measure, tested) * widening, _Z * error))
     low, high = mean - reach, mean + reach
     for name in mean.index:
         if name in counts:
