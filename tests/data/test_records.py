@@ -59,6 +59,9 @@ def test_limits(monkeypatch):
     with pytest.raises(InputError, match="nested more than 32 deep"):
         bags_from_records([{"a": deep}])
     monkeypatch.setattr(records, "MOST_VALUES", 1000)
+    monkeypatch.setattr(records, "MOST_CHARACTERS", 5)
+    with pytest.raises(InputError, match="at b, has a string of more than 5"):
+        bags_from_records([{"a": "short", "b": "longer"}])
     cycle = []
     cycle += [cycle] * 10
     with pytest.raises(InputError, match="Record '1' holds more than 1,000 values"):

@@ -99,6 +99,18 @@ def test_kinds_can_be_overridden():
         fit(people(), kinds={"colour": "categorical"})
 
 
+def test_digits_with_a_leading_zero_are_a_category():
+    assert kinds_of(fit([{"zip": "02134"}, {"zip": "90210"}])) == {"zip": "category"}
+
+
+def test_a_host_that_names_its_bag_can_be_left_out():
+    bags = [[{"u": f"{sub}.site{n}.example/p"} for sub in "ab"] for n in range(9)]
+    assert fit(bags).outline()[0]["note"] == ""
+    for options in ({"anonymous": True}, {"kinds": {"u.host": "drop"}}):
+        assert fit(bags, **options).outline()[0]["note"] == "without its host"
+    assert fit([bag[:1] for bag in bags], anonymous=True).outline()[0]["note"] == ""
+
+
 def test_a_vector_keeps_its_positions():
     schema = fit([{"v": [1, 5]}, {"v": [3, 1]}], kinds={"v": "vector"})
     assert features(schema, [{"v": [3, 5]}]).to_numpy().tolist() == [[1, 1]]

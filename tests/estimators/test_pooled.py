@@ -19,7 +19,7 @@ def size(request, monkeypatch):
     """Runs a test on the models for few bags, and on those for many."""
     if request.param == "linear":
         monkeypatch.setattr(parts, "_MOST_KERNEL_BAGS", 0)
-        monkeypatch.setattr(pooling, "_RUN_ROWS", 1024)
+        monkeypatch.setattr(pooling, "_RUN_LOAD", 256)
 
 
 def orders(count, seed=0):

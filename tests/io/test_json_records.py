@@ -98,6 +98,8 @@ def test_labels_from_a_table(read, tmp_path):
 def test_credentials_are_never_kept(read):
     record = {"u": "https://ann:s3cret@a.example/", "login": {"Password": "s3cret"}}
     assert b"s3cret" not in pickle.dumps(read([record, record]))
+    harmless = {"has_password": 1, "auth": True, "pw": 0.2, "token": "word"}
+    assert read([harmless | {"password": 1234}]).bags[0] == harmless
 
 
 @pytest.mark.parametrize(
@@ -109,11 +111,12 @@ def test_credentials_are_never_kept(read):
         (LINES, {"bag": "parts.w"}, "'2', '3' do not have exactly one"),
         (LINES[:-9], {}, "truncated"),
         (LINES.replace('"7"', "seven"), {}, "line 2, column 8, is not valid JSON"),
+        ('[{"a": 1},]', {}, "remove the comma"),
         ("[]", {}, "no records"),
         ("[" * 100_000, {}, "nested more than 32 deep"),
         ("[" * 100 + "]" * 100, {}, "nested more than 32 deep"),
     ],
-    ids=range(9),
+    ids=range(10),
 )
 def test_faults_are_named(read, content, options, message):
     with pytest.raises(InputError, match=message):

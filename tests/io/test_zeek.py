@@ -45,6 +45,7 @@ def test_every_form_gives_the_same_bags(read):
         as_json(connections),
         gzip.compress(tabbed.encode()),
         tabbed.replace("\n", "\r\n"),
+        tabbed.replace("\n", "\r"),
         tabbed.replace("\n", "\n\n"),
         tabbed.encode("utf-16"),
         tabbed.replace("\t-", "\tNONE"),

@@ -30,15 +30,18 @@ _RULES = [
 ]
 _ANY_RULE = "|".join(f"(?:{pattern})" for pattern, _ in _RULES)
 _SECRET_NAME = re.compile(_SECRET, re.IGNORECASE)
+_SECRET_NUMBER = re.compile(r"(?!has|is)\w*(?:pass(?:word|wd|code)|pwd)|otp", re.IGNORECASE)
 _SIGNS = (b"@", b"=", b"%", b"Bearer ", b"Basic ")
 
 
-def is_secret(name: str) -> bool:
-    """Whether a field of this name holds a credential.
+def is_secret(name: str, *, numeric: bool = False) -> bool:
+    """Whether a field of this name holds a credential; if `numeric`, even when that is a number.
 
     >>> is_secret("api_key"), is_secret("passenger")
     (True, False)
     """
+    if numeric:
+        return bool(_SECRET_NUMBER.fullmatch(name))
     # A token or a pass on its own is as often a word of a sentence or the result of a test.
     return name.lower() not in ("token", "pass", "signature") and bool(_SECRET_NAME.fullmatch(name))
 

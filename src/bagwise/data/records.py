@@ -25,6 +25,8 @@ from bagwise.errors import InputError
 MOST_DEPTH = 32
 #: Values in one record or bag, at all depths together.
 MOST_VALUES = 5_000_000
+#: Characters in one string.
+MOST_CHARACTERS = 20_000_000
 
 _OTHER = -1
 _TYPES = {
@@ -99,7 +101,11 @@ def _pack(values: list[Any], place: _Place) -> Json:
     for row in np.flatnonzero(np.abs(number) >= 2**53):
         if isinstance(values[row], int):
             values[row], worded[row] = str(values[row]), True
-    text = _text(list(compress(values, worded.tolist())), worded)
+    strings = list(compress(values, worded.tolist()))
+    if max(map(len, strings), default=0) > MOST_CHARACTERS:
+        row = np.flatnonzero(worded)[np.argmax([len(string) for string in strings])]
+        place.refuse(row, f"has a string of more than {MOST_CHARACTERS:,} characters.")
+    text = _text(strings, worded)
     members = None
     if (nested := types >= LIST).any():
         holders = list(compress(values, nested.tolist()))

@@ -1,6 +1,7 @@
 """What strings spell, worked out once for each distinct string."""
 
 from collections.abc import Callable
+from unicodedata import normalize
 
 import numpy as np
 import pyarrow as pa
@@ -34,6 +35,17 @@ def respelled(text: Text, respell: Callable[[pa.Array], pa.Array]) -> Text:
         return text
     merged = Text.of(levels)
     return Text(per_row(text, merged.codes, -1), merged.levels)
+
+
+def tidied(strings: pa.Array) -> pa.Array:
+    """
+    >>> tidied(pa.array([" cafe\\u0301", "a\\xa0b"])).to_pylist() == ["caf\\xe9", "a b"]
+    True
+    """
+    if (foreign := pc.invert(pc.string_is_ascii(strings))).true_count:
+        normal = [normalize("NFKC", string) for string in strings.filter(foreign).to_pylist()]
+        strings = pc.replace_with_mask(strings, foreign, pa.array(normal, strings.type))
+    return pc.utf8_trim_whitespace(strings)
 
 
 def per_row(text: Text, of_levels: np.ndarray, missing: float) -> np.ndarray:

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Container, Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from bagwise.data.json_node import Json
+from bagwise.data.credentials import is_secret
+from bagwise.data.json_node import BOOLEAN, NUMBER, Json
 from bagwise.data.nodes import Bag, offsets_of
-from bagwise.data.strings import in_use, per_row
+from bagwise.data.strings import in_use
 from bagwise.io.names import folded
 
 _MOST_PATHS = 500
@@ -53,14 +54,17 @@ class Fields:
             self.removed[depth][rows] = True
         return bool(hits)
 
-    def remove_keys(self, unwanted: Callable[[str], bool]) -> list[str]:
-        """Remove the values under such keys at any depth, and name the keys."""
+    def remove_credentials(self, kept: Container[str]) -> list[str]:
+        """Remove, at any depth, the values whose keys say that they are secret. Names the keys."""
         names = []
         for node, removed in zip(self.depths, self.removed, strict=True):
             keys = node.keys.levels.to_pylist()
-            marked = np.array([unwanted(key) for key in keys], dtype=bool)
-            removed |= per_row(node.keys, marked, False)
-            names += [keys[at] for at in np.flatnonzero(marked)]
+            for code, key in enumerate(keys):
+                if is_secret(key) and folded(key) not in kept:
+                    harmless = BOOLEAN if is_secret(key, numeric=True) else NUMBER
+                    if (secret := (node.keys.codes == code) & (node.types > harmless)).any():
+                        removed |= secret
+                        names.append(key)
         return names
 
     def paths(self) -> list[str]:

@@ -146,7 +146,7 @@ class _Reading:
             elif not self.options.for_model:
                 raise self._absent(path, "drop")
         kept = {path.rpartition(".")[2] for path in self.kept}
-        secrets = self.fields.remove_keys(lambda key: is_secret(key) and folded(key) not in kept)
+        secrets = self.fields.remove_credentials(kept)
         self.left_out |= dict.fromkeys(secrets, "holds credentials, by its name")
         return self.fields.rest()
 

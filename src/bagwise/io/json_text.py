@@ -37,7 +37,7 @@ def _slowly(text: str, name: str) -> list[Any]:
                 raise truncated(name, f"it ends inside a value, on line {error.lineno:,}") from None
             raise InputError(
                 f"{name}, line {error.lineno:,}, column {error.colno:,}, is not valid JSON: "
-                f"{error.msg.removesuffix(' at').lower()}."
+                f"{_cause(text, error)}."
             ) from None
         except (RecursionError, ValueError) as error:
             deep = isinstance(error, RecursionError)
@@ -46,3 +46,14 @@ def _slowly(text: str, name: str) -> list[Any]:
             raise InputError(f"{name}: the value from line {line:,} {fault}.") from None
         values.append(value)
     return values
+
+
+def _cause(text: str, error: json.JSONDecodeError) -> str:
+    after = text[error.pos : error.pos + 3]
+    if after.startswith(("#", "//", "/*", "```")):
+        return "remove the comment or the Markdown there"
+    if after.startswith(("]", "}")) and text[: error.pos].rstrip().endswith(","):
+        return "remove the comma before the closing bracket"
+    if after.startswith("'"):
+        return "JSON has only double quotes, so this may be printed Python"
+    return error.msg.removesuffix(" at").lower()

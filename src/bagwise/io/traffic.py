@@ -69,9 +69,9 @@ def read_traffic(log: pa.Table, options: ReadOptions, name: str, format: str) ->
     bags = Bags.of(nest(record.take(order), levels), ids)
 
     columns = {role: log[match] for role, match in found.items() if match}
-    for role in {options.group} & {"domain", "client"}:
-        columns[role] = traffic.key(role).strings()
-    if timed:
+    if options.group in ("domain", "client"):
+        columns[options.group] = traffic.key(options.group).strings()
+    if options.time and timed:
         columns[options.time] = traffic.seconds
     # The labels table knows domains or clients, not windows: each window takes its owner's row.
     owner = owners[np.unique(outer, return_index=True)[1]]
@@ -150,13 +150,13 @@ class _Traffic:
         """The features of each connection, and the reason for each column that is none."""
         known = [*dict.fromkeys(["url", _GAP, *_FEATURES, *_LISTS, *self.log.column_names])]
         chosen: dict[str, set[str]] = {"keep": set(), "drop": set()}
-        for option, names in chosen.items():
+        for option, given in chosen.items():
             for name in getattr(options, option):
                 if (found := find(name, known)) is None and not options.for_model:
                     raise InputError(
                         f"{self.name} has no field {name!r} for --{option}. {nearest(name, known)}"
                     )
-                names.add(found or name)
+                given.add(found or name)
         if secret := next(filter(_is_credential, chosen["keep"]), None):
             raise InputError(f"{secret!r} holds credentials, which are never features.")
         if chosen["drop"] & {"host", "uri"}:

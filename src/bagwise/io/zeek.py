@@ -34,6 +34,7 @@ def is_zeek(first_bytes: bytes) -> bool:
 def read_zeek(source: Source, options: ReadOptions) -> Dataset:
     content = source.read()
     content = (content if content.isascii() else decoded(content).encode()).lstrip()
+    content = content if b"\n" in content else content.replace(b"\r", b"\n")
     tabbed = content.startswith(b"#")
     log = _tabbed(content, source.name) if tabbed else _json(source)
     del content

@@ -63,11 +63,11 @@ class Column:
 
     @cached_property
     def strings(self) -> Text:
-        """The values that are strings, without spaces around them."""
+        """The values that are strings, each in one Unicode form and without spaces around it."""
         if not isinstance(self.node, Json):
             return no_text(len(self))
         text = Text(self._picked(self.node.text.codes, -1), self.node.text.levels)
-        return strings.respelled(strings.in_use(text), pc.utf8_trim_whitespace)
+        return strings.respelled(strings.in_use(text), strings.tidied)
 
     @cached_property
     def numbers(self) -> np.ndarray:

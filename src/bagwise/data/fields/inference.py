@@ -19,7 +19,7 @@ from bagwise.data.fields.quantities import Number, Timestamp, Vector
 from bagwise.data.fields.structure import KEYS, VALUES, Entries, Group, List, NumberColumns
 from bagwise.data.fields.text import FreeText
 from bagwise.data.fields.url import SEPARATORS, Url, host_names_bags
-from bagwise.data.json_node import ABSENT, BOOLEAN, LIST, NULL, OBJECT
+from bagwise.data.json_node import ABSENT, BOOLEAN, LIST, NULL, NUMBER, OBJECT
 from bagwise.data.nodes import Numbers, Record
 from bagwise.data.opaque import counts_rows, is_opaque, names_an_id
 from bagwise.data.timestamps import TIMESTAMP, day_comes_first, seconds_in
@@ -203,11 +203,15 @@ def _plain_kind(column: Column, name: str, keep: bool) -> str:
     numbers = column.numbers[~np.isnan(column.numbers)]
     words = column.words
     worded = int((words.codes >= 0).sum())
-    if not keep and is_secret(name) and (worded or len(np.unique(numbers)) > 2):
+    if not keep and is_secret(name, numeric=not worded) and not (column.types == BOOLEAN).any():
         raise _LeftOut("credential", "holds credentials, by its name")
     # Numbers with some words among them, such as "unknown" or "<0.1", are still numbers.
-    if len(numbers) and (
-        len(numbers) >= 4 * worded or len(np.unique(numbers)) > max(8, 2 * len(words.levels))
+    # Digits with a leading zero, such as postal codes, are not.
+    coded = not (column.types == NUMBER).any() and strings.share(column.strings, r"^0\d{3,}$") > 0
+    if (
+        len(numbers)
+        and not coded
+        and (len(numbers) >= 4 * worded or len(np.unique(numbers)) > max(8, 2 * len(words.levels)))
     ):
         return _numeric_kind(column, numbers, name, keep)
     if worded and strings.share(words, TIMESTAMP) == 1:

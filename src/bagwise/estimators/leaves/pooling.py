@@ -8,18 +8,22 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
+import pyarrow.compute as pc
 from scipy import sparse
 
 from bagwise.data import hashing
 from bagwise.data.bags import Bags
 from bagwise.data.fields.features import Features, side_by_side
-from bagwise.data.nodes import Bag, Matrix, Node, Record, offsets_of
+from bagwise.data.json_node import Json
+from bagwise.data.nodes import Bag, Matrix, Node, Record, Text
 from bagwise.data.schema import Schema
 from bagwise.data.source import BagSource
+from bagwise.data.strings import in_use, per_row
 from bagwise.estimators.reductions import bag_maxima, bag_sums, squared_lengths, stacked, times_rows
 from bagwise.saved import saved
 
-_RUN_ROWS = 2**13  # rows of all depths that are pooled at a time
+_RUN_LOAD = 2**14  # pooled at a time, as `_load` counts it
+_LINE = 64  # bytes of text, or values of a record
 _NARROW = 48  # up to this many pooled columns are pooled again in every way
 _MOST_PAIRED = 10
 _MOST_COUNTS = 128
@@ -93,7 +97,7 @@ def _pairs(categories: list[Matrix], numbers: list[np.ndarray]) -> Matrix | None
         first = np.append(block.indices, -1)[block.indptr[:-1]]
         codes.append(np.where(np.diff(block.indptr) > 0, first, -1))
     if sum(block.shape[1] for block in numbers) <= 2 * _MOST_PAIRED:
-        codes += [np.searchsorted(_QUARTILES, column) for block in numbers for column in block.T]
+        codes += [column for block in numbers for column in np.digitize(block.T, _QUARTILES)]
     if len(codes := codes[:_MOST_PAIRED]) < 2:
         return None
     table = np.column_stack(codes).astype(np.uint32)
@@ -189,8 +193,8 @@ class Pooling:
             yield Leaves(self._standard(self._numbers(pool)), tokens, bool(pool.pairs))
 
     def _pools(self, bags: BagSource) -> Iterator[_Pool]:
-        rows = _rows_within(bags.root) if isinstance(bags, Bags) else bags.sizes
-        starts = np.flatnonzero(np.diff(offsets_of(rows + 1)[:-1] // _RUN_ROWS, prepend=-1))
+        load = _load(bags.root) if isinstance(bags, Bags) else bags.sizes
+        starts = np.flatnonzero(np.diff(np.cumsum(load + 0.1) // _RUN_LOAD, prepend=-1))
         for start, stop in zip(
             starts.tolist() or [0], [*starts[1:].tolist(), len(bags)], strict=True
         ):
@@ -221,9 +225,15 @@ def _tokens(pool: _Pool) -> list[Matrix]:
     return [*pool.hashed, *pool.categories, *pool.pairs]
 
 
-def _rows_within(node: Node) -> np.ndarray:
-    """For each row, about how many rows there are below it."""
+def _load(node: Node) -> np.ndarray:
+    """For each row, about how much there is to pool: 1 for a list's item or a line of text."""
+    if isinstance(node, Text):
+        text = in_use(node)
+        return per_row(text, pc.binary_length(text.levels).to_numpy() / _LINE, 0)
     if isinstance(node, Bag):
-        return np.diff(offsets_of(np.maximum(_rows_within(node.child), 1))[node.offsets])
-    inner = node.fields.values() if isinstance(node, Record) else ()
-    return sum((_rows_within(one) for one in inner), np.zeros(len(node), np.int64))
+        child = node.child
+        own = np.where(child.keys.codes < 0, 1, 1 / _LINE) if isinstance(child, Json) else 1
+        return bag_sums(own + _load(child), node.offsets)
+    fields = node.fields if isinstance(node, Record) else {}
+    inner = [one for name, one in fields.items() if not (isinstance(node, Json) and name == "key")]
+    return sum(map(_load, inner), np.zeros(len(node)))
