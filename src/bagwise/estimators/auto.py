@@ -22,6 +22,8 @@ from bagwise.estimators.rules import Rule
 from bagwise.saved import saved
 
 _LEAST_SHARE = 0.05  # of the blend, below which a part is not worth its time in prediction
+# Beside the pooled fields of many records, a network with less changes little and doubles that time.
+_MANY_RECORDS, _LEAST_SHARE_OF_MANY = 8000, 0.25
 _POINTERS = ("network", "witness", "matched filter")  # the parts that score instances
 
 
@@ -66,7 +68,9 @@ class _Auto(Predictor):
         ]
         sharpness = np.array([blend.weights[0] for blend in alone])
         evidence *= sharpness[:, None, None]
-        self.blend_, kept = Blend.fit_pruned(evidence, *taught, _LEAST_SHARE)
+        many = "pooled fields" in names and len(fold.lesson) > _MANY_RECORDS
+        least = _LEAST_SHARE_OF_MANY if many else _LEAST_SHARE
+        self.blend_, kept = Blend.fit_pruned(evidence, *taught, least)
         self.sharpness_ = {names[at]: float(sharpness[at]) for at in kept}
         shares = np.zeros(len(names))
         shares[kept] = self.blend_.shares
@@ -74,12 +78,7 @@ class _Auto(Predictor):
         self.chosen_ = pd.DataFrame(
             {"part": [*names, "blend"], "share": [*shares, 1], "loss": loss}
         )
-        says = {
-            name: share + 0.1
-            for name, share in zip(names, shares, strict=True)
-            if name in _POINTERS
-        }
-        self.pointers_ = {name: float(say / sum(says.values())) for name, say in says.items()}
+        self.pointers_ = _pointers(dict(zip(names, shares.tolist(), strict=True)))
         self.parts_ = {name: fold.parts[name][0] for name in self.sharpness_ | self.pointers_}
         return self.blend_.scores(evidence[kept])
 
@@ -133,6 +132,13 @@ class _Auto(Predictor):
             logs += say * np.log(self._part(name)._instance_scores(bags) + 1e-12)
         logs -= np.repeat(bag_maxima(logs, offsets), sizes, axis=0)
         return np.exp(logs) * np.repeat(whole, sizes, axis=0)
+
+
+def _pointers(shares: dict[str, float]) -> dict[str, float]:
+    """Those in the blend that score instances, each with some say; if none is, all that do."""
+    able = [name for name in shares if name in _POINTERS]
+    says = {name: shares[name] + 0.1 for name in [name for name in able if shares[name]] or able}
+    return {name: say / sum(says.values()) for name, say in says.items()}
 
 
 @saved("BagClassifier")

@@ -53,6 +53,8 @@ class Blend:
     #: For each output.
     gain: np.ndarray
     bias: np.ndarray
+    #: How much each model moves the result: its weight times its spread, adding up to 1.
+    shares: np.ndarray
 
     @classmethod
     def fit(
@@ -76,11 +78,11 @@ class Blend:
             return [point[:models], point[models : models + outputs], point[models + outputs :]]
 
         def objective(point: np.ndarray) -> tuple[float, np.ndarray]:
-            shares, gain, bias = unpack(point)
-            mixed = (shares @ flat).reshape(targets.shape)
+            factors, gain, bias = unpack(point)
+            mixed = (factors @ flat).reshape(targets.shape)
             total = mixed * gain + bias
             misses = (scores_of(total, task) - targets) * weights[:, None]
-            apart, excess = shares - shares.mean(), shares.sum() - 1
+            apart, excess = factors - factors.mean(), factors.sum() - 1
             prior = _ALIKE * apart @ apart + _TOTAL * excess**2
             prior += _GAIN * (gain - 1) @ (gain - 1) + _BIAS * bias @ bias
             slopes = [
@@ -97,7 +99,10 @@ class Blend:
         found = minimize(
             objective, start, jac=True, method="L-BFGS-B", bounds=bounds, options={"maxiter": 60}
         )
-        return cls(task, *unpack(found.x))
+        factors, gain, bias = unpack(found.x)
+        spreads = np.sqrt(evidence.var(axis=1).mean(axis=1)) if len(known) > 1 else 1
+        moved = factors * spreads + 1e-12
+        return cls(task, factors, gain, bias, moved / moved.sum())
 
     @classmethod
     def fit_pruned(
@@ -111,14 +116,9 @@ class Blend:
         """A blend of the models that earn a share of at least `least`, and their positions."""
         blend = cls.fit(evidence, targets, weights, task)
         kept = np.flatnonzero(blend.shares >= min(least, blend.shares.max()))
-        if blend.weights.sum() > blend.weights[kept].sum() + 1e-9:
-            return cls.fit(evidence[kept], targets, weights, task), kept
-        return cls(task, blend.weights[kept], blend.gain, blend.bias), kept
-
-    @property
-    def shares(self) -> np.ndarray:
-        """The weights, adding up to 1."""
-        return (self.weights + 1e-12) / (self.weights + 1e-12).sum()
+        if len(kept) < len(evidence):
+            blend = cls.fit(evidence[kept], targets, weights, task)
+        return blend, kept
 
     def evidence(self, evidence: np.ndarray) -> np.ndarray:
         """[models, bags, outputs] to [bags, outputs]."""

@@ -24,7 +24,7 @@ _MOST_BAGS = 2**14
 _FEWEST_BAGS = 1024  # that a sample is cut down to
 _MOST_VALUES = 2**26  # that kernels read, counting an instance as at least `_NARROWEST` values
 _NARROWEST = 128
-_WITNESS_VALUES = 2**21  # instances or columns, times members, times outputs
+_WITNESS_VALUES = 2**23  # instances or columns, times members, times outputs
 
 
 def only_summaries(bags: BagSource, sizes: np.ndarray, schema: Schema) -> bool:
@@ -59,7 +59,7 @@ def fit_on_instances(
     parts: Parts = {"kernels": BagKernels.fit(views, features, lesson, _width(schema), rng)}
     assert schema.scaler is not None
     columns = schema.scaler.width if schema.scaler.used is None else len(schema.scaler.used)
-    work = max(bags.sizes.sum(), 4 * columns) * MEMBERS * lesson.targets.shape[1]
+    work = max(bags.sizes.sum(), 16 * columns) * MEMBERS * lesson.targets.shape[1]
     if lesson.task != "regression" and work <= _WITNESS_VALUES:
         parts["witness"] = Witness.fit(instances, bags, lesson, rng)
     return parts

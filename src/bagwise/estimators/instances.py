@@ -9,7 +9,7 @@ from scipy import sparse
 from bagwise.data.bags import Bags
 from bagwise.data.nodes import Matrix
 from bagwise.data.schema import Schema
-from bagwise.estimators.reductions import squared_lengths, times_rows, with_data
+from bagwise.estimators.reductions import bag_sums, squared_lengths, times_rows, with_data
 from bagwise.saved import saved
 
 _LARGEST = 1e12  # times the usual value
@@ -60,3 +60,8 @@ def polar(values: Matrix, usual: float = 1.0) -> tuple[np.ndarray, Matrix]:
     """Each row's length in units of `usual`, and its direction, which is faint for a short row."""
     lengths = np.sqrt(squared_lengths(values))
     return lengths / usual, times_rows(values, 1 / (lengths + usual))
+
+
+def usage(rows: Matrix, offsets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The columns that sparse bags use, and how many bags use each."""
+    return np.unique(bag_sums(abs(rows), offsets).indices, return_counts=True)

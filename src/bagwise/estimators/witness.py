@@ -1,48 +1,87 @@
 """A linear model of the instances that make a bag positive."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 from scipy import sparse
 from scipy.optimize import minimize
-from scipy.special import expit
+from scipy.special import expit, log_expit, softmax
 
 from bagwise.data.bags import Bags
 from bagwise.data.folds import deal
 from bagwise.data.nodes import Matrix
 from bagwise.data.source import BagSource
 from bagwise.data.target import Task
-from bagwise.estimators.instances import Instances, polar
+from bagwise.estimators.instances import Instances, polar, usage
 from bagwise.estimators.lessons import Lesson
-from bagwise.estimators.reductions import bag_sums, pooled, squared_lengths
+from bagwise.estimators.reductions import bag_sums, pooled, squared_lengths, with_data
 from bagwise.saved import saved
 
 MEMBERS = 5
 
 _STEPS = 30
 _LIMIT = 60.0  # of an instance's log odds, so that their exponentials add up in float32
-# The standard deviations of the priors.
-_BIAS, _LENGTH, _DIRECTION = 10.0, 3.0, 4.0
+_EMPTY = 1e-6  # the odds of a bag with no instances
+# The standard deviations of the priors on the weights.
+_BIAS, _LENGTH, _RARITY, _DIRECTION, _PRESENCE = 10.0, 3.0, 4.0, 4.0, 4.0
+
+
+@saved("WitnessFeatures")
+@dataclass(frozen=True, eq=False)
+class Features:
+    """An instance's log length and direction; if sparse, also its columns and how rare they are.
+
+    Each is scaled by its prior, so that all weights have a standard normal one.
+    """
+
+    instances: Instances
+    #: The mean length of an instance, and the mean and spread of its logarithm.
+    usual: float
+    centre: float
+    spread: float
+    #: For sparse data, the columns in use, the share of bags that use each, and the usual length
+    #: of an instance whose values are all set to 1.
+    columns: np.ndarray | None = None
+    shares: np.ndarray | None = None
+    usual_presence: float = 1.0
+
+    @classmethod
+    def fit(cls, instances: Instances, rows: Matrix, offsets: np.ndarray) -> Self:
+        lengths = np.sqrt(squared_lengths(rows))
+        usual = float(lengths.mean()) or 1.0
+        logs = np.log1p(lengths / usual)
+        fitted = cls(instances, usual, float(logs.mean()), max(float(logs.std()), 0.1))
+        if not instances.is_sparse:
+            return fitted
+        columns, counts = usage(rows, offsets)
+        shares = (counts / (len(offsets) - 1)).astype(np.float32)
+        presence = float(np.sqrt(np.diff(rows.indptr)).mean()) or 1.0
+        return replace(fitted, columns=columns, shares=shares, usual_presence=presence)
+
+    def of(self, rows: Matrix) -> Matrix:
+        lengths, directions = polar(rows, self.usual)
+        length = (np.log1p(lengths) - self.centre) * (_LENGTH / self.spread)
+        front = np.column_stack([np.full_like(length, _BIAS), length])
+        if self.columns is None:
+            return np.hstack([front, directions * _DIRECTION])
+        known = directions[:, self.columns]
+        rarity = abs(directions).sum(axis=1) / 2 - abs(known) @ self.shares
+        _, present = polar(with_data(rows, np.ones_like(rows.data)), self.usual_presence)
+        front = sparse.csr_array(np.column_stack([front, rarity * _RARITY]))
+        blocks = [front, known * (_DIRECTION / 2), present[:, self.columns] * _PRESENCE]
+        return sparse.hstack(blocks, format="csr")
 
 
 @saved("Witness")
 @dataclass(frozen=True, eq=False)
 class Witness:
-    """A bag's odds are the mean of its instances' odds, which one instance can dominate.
-
-    An instance's log odds are linear in its direction and the logarithm of its length.
-    """
+    """A bag's odds are the mean of its instances' odds, which one instance can dominate."""
 
     task: Task
-    instances: Instances
-    #: The mean length of an instance.
-    usual: float
-    #: The columns that training instances used.
-    columns: np.ndarray
-    #: [1 + columns, outputs]: the length, then the direction.
+    features: Features
+    #: [features, outputs]: an instance's log odds.
     weights: np.ndarray
-    bias: np.ndarray
     #: The logarithm of a usual bag's size: an instance among that many has a share of the odds.
     dilution: float
 
@@ -52,86 +91,54 @@ class Witness:
     ) -> tuple[Self, np.ndarray]:
         """The mean of members that each hold out a fold, and their held-out scores."""
         rows = instances.of(bags)
-        usual = float(np.sqrt(squared_lengths(rows)).mean()) or 1.0
-        columns = np.unique(rows.indices) if instances.is_sparse else np.arange(rows.shape[1])
-        lengths, directions = _features(rows, usual, columns)
-        centre, spread = lengths.mean(), max(lengths.std(), 0.1)
+        features = Features.fit(instances, rows, bags.offsets)
         fold = deal(len(lesson), MEMBERS, rng, lesson.strata, lesson.groups)
         held = fold[:, None] == np.arange(MEMBERS)
         held &= ~held.all(axis=0)
         shares = ~held * (lesson.weights / lesson.weights.mean())[:, None]
-        standard = (lengths - centre) * (_LENGTH / spread)
-        weights, logits = _train(standard, directions * _DIRECTION, bags, lesson.targets, shares)
-        bias, by_length, by_direction = (
-            weights[0] * _BIAS,
-            weights[1:2] * _LENGTH / spread,
-            weights[2:],
-        )
-        model = cls(
-            lesson.task,
-            instances,
-            usual,
-            columns,
-            np.vstack([by_length, by_direction * _DIRECTION]).astype(np.float32),
-            bias - centre * by_length[0],
-            float(np.log(np.maximum(bags.sizes, 1)).mean()),
-        )
+        weights, logits = _train(features.of(rows), bags, lesson.targets, shares)
+        dilution = float(np.log(np.maximum(bags.sizes, 1)).mean())
+        model = cls(lesson.task, features, weights, dilution)
         held_out = model._bag_scores(logits[np.arange(len(fold)), fold])
         return model, np.where(held.any(axis=1)[:, None], held_out, np.nan)
 
     def _logits(self, bags: Bags) -> np.ndarray:
-        lengths, directions = _features(self.instances.of(bags), self.usual, self.columns)
-        logits = lengths * self.weights[0] + directions @ self.weights[1:] + self.bias
-        return logits.clip(-_LIMIT, _LIMIT)
+        design = self.features.of(self.features.instances.of(bags))
+        return (design @ self.weights).clip(-_LIMIT, _LIMIT)
 
     def _bag_scores(self, logits: np.ndarray) -> np.ndarray:
-        scores = expit(logits)
-        return scores / scores.sum(axis=1, keepdims=True) if self.task == "multiclass" else scores
+        logits = logits.astype(np.float64)
+        return softmax(log_expit(logits), axis=1) if self.task == "multiclass" else expit(logits)
 
     def _scores(self, bags: BagSource) -> np.ndarray:
         (odds,), _ = pooled(bags, lambda part: ([np.exp(self._logits(part))], []), self._width)
         return self._bag_scores(np.log(odds + _EMPTY))
 
     def _instance_scores(self, bags: BagSource) -> np.ndarray:
-        chunks = bags.chunks(2**22 // self._width + 1)
-        return expit(np.vstack([self._logits(chunk.bags) for chunk in chunks]) - self.dilution)
+        chunks = bags.chunks(2**20 // self._width + 1)
+        logits = np.vstack([self._logits(chunk.bags) for chunk in chunks])
+        return expit(logits.astype(np.float64) - self.dilution)
 
     @property
     def _width(self) -> int:
-        return 32 if self.instances.is_sparse else len(self.columns)
-
-
-_EMPTY = 1e-6  # the odds of a bag with no instances
-
-
-def _features(rows: Matrix, usual: float, columns: np.ndarray) -> tuple[np.ndarray, Matrix]:
-    lengths, directions = polar(rows, usual)
-    return np.log1p(lengths)[:, None], directions[:, columns] if sparse.issparse(
-        rows
-    ) else directions
+        return 32 if self.features.instances.is_sparse else len(self.weights)
 
 
 def _train(
-    lengths: np.ndarray, directions: Matrix, bags: Bags, targets: np.ndarray, shares: np.ndarray
+    design: Matrix, bags: Bags, targets: np.ndarray, shares: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Maximum a posteriori, for all members at once. `shares` is [bags, members].
 
-    Gives the members' mean weights, [2 + columns, outputs], with the bias and the length first,
-    and their log odds for each bag, [bags, members, outputs].
+    Gives the members' mean weights, and their log odds for each bag, [bags, members, outputs].
     """
-    outputs = targets.shape[1]
+    outputs, (rows, width) = targets.shape[1], design.shape
     targets, shares = np.tile(targets, MEMBERS), np.repeat(shares, outputs, axis=1)
-    front = np.hstack([np.full_like(lengths, _BIAS), lengths]).astype(np.float32)
-    if sparse.issparse(directions):
-        design = sparse.hstack([sparse.csr_array(front), directions], format="csr")
-    else:
-        design = np.hstack([front, directions])
     transposed, sizes = design.T, bags.sizes
-    adding = bag_sums(sparse.eye_array(len(front), dtype=np.float32, format="csr"), bags.offsets)
+    adding = bag_sums(sparse.eye_array(rows, dtype=np.float32, format="csr"), bags.offsets)
     counts = np.maximum(sizes, 1)[:, None]
 
     def forward(point: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        logits = design @ point.reshape(design.shape[1], -1).astype(np.float32)
+        logits = design @ point.reshape(width, -1).astype(np.float32)
         odds = np.exp(logits.clip(-_LIMIT, _LIMIT, out=logits), out=logits)
         return odds, adding @ odds / counts + _EMPTY
 
@@ -142,8 +149,7 @@ def _train(
         odds *= np.repeat(slopes.astype(np.float32), sizes, axis=0)
         return loss + point @ point / 2, (transposed @ odds).ravel() + point
 
-    start = np.zeros(design.shape[1] * MEMBERS * outputs)
-    options = {"maxiter": _STEPS, "maxcor": 5}
+    start, options = np.zeros(width * MEMBERS * outputs), {"maxiter": _STEPS, "maxcor": 5}
     point = minimize(objective, start, jac=True, method="L-BFGS-B", options=options).x
     logits = np.log(forward(point)[1]).reshape(len(sizes), MEMBERS, outputs)
-    return point.reshape(-1, MEMBERS, outputs).mean(axis=1), logits
+    return point.reshape(width, MEMBERS, outputs).mean(axis=1).astype(np.float32), logits

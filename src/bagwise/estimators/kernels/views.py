@@ -11,7 +11,7 @@ from bagwise.data.nodes import Matrix, Numbers
 from bagwise.data.schema import Schema
 from bagwise.data.source import BagSource
 from bagwise.data.target import Task
-from bagwise.estimators.instances import Instances, polar
+from bagwise.estimators.instances import Instances, polar, usage
 from bagwise.estimators.reductions import (
     pooled,
     products,
@@ -138,8 +138,9 @@ class SparseViews:
     """Which columns a bag uses, and how long its instances are. Nothing is made dense."""
 
     VIEWS: ClassVar[dict[str, View]] = {
-        "maxima": View((0, 1)),
-        "means": View((0,)),
+        "maxima": View((1,)),
+        "weighted maxima": View((0,)),
+        "weighted means": View((0,)),
         "lengths": View((0.3,)),
         "longest instances": View((0, 0.5)),
         "nearest directions": View((1,)),
@@ -148,10 +149,20 @@ class SparseViews:
 
     instances: Instances
     landmarks: Matrix
+    #: The columns that several training bags use, and their inverse frequency among bags.
+    shared: np.ndarray
+    rarity: np.ndarray
 
     @classmethod
     def fit(cls, instances: Instances, bags: Bags, rng: np.random.Generator) -> Self:
-        return cls(instances, unit_rows(_landmarks(instances, bags, _SPARSE_LANDMARKS, rng)))
+        landmarks = unit_rows(_landmarks(instances, bags, _SPARSE_LANDMARKS, rng))
+        columns, counts = usage(instances.of(bags), bags.offsets)
+        rarity = np.log((len(bags) + 1) / counts[counts > 1]).astype(np.float32)
+        return cls(instances, landmarks, columns[counts > 1], rarity)
+
+    def _weighted(self, values: Matrix) -> Matrix:
+        kept = values[:, self.shared]
+        return unit_rows(with_data(kept, kept.data * self.rarity[kept.indices]))
 
     def features(self, bags: BagSource) -> dict[str, Matrix]:
         means, (peak, longest, aligned) = pooled(bags, self._describe, _SPARSE_LANDMARKS // 4)
@@ -162,7 +173,8 @@ class SparseViews:
         roots = with_data(mean, np.sign(mean.data) * np.sqrt(np.abs(mean.data)))
         return {
             "maxima": unit_rows(peak),
-            "means": unit_rows(roots),
+            "weighted maxima": self._weighted(peak),
+            "weighted means": self._weighted(roots),
             "lengths": lengths,
             "longest instances": _beside(times_rows(attended, 1 / attention), lengths[:, :1] / 2),
             "nearest directions": aligned,

@@ -1,0 +1,160 @@
+"""What `BagClassifier` and `BagRegressor` add to the invariants that every estimator keeps."""
+
+from functools import cache
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from samples import planted_bags
+from scipy import sparse
+
+import bagwise as bw
+from bagwise.data.metrics import calibration_error, roc_auc
+from bagwise.estimators import flat_parts
+from bagwise.estimators.kernels import model as kernel_model
+
+
+def fit(bags, y, **how):
+    return bw.BagClassifier(random_state=0).fit(bags, y, **how)
+
+
+@cache
+def fitted():
+    return fit(*planted_bags(200, shift=3.0))
+
+
+def test_it_is_accurate_and_calibrated():
+    bags, y = planted_bags(2000, shift=3.0, seed=1)
+    assert fitted().score(bags, y) > 0.8
+    assert calibration_error(y, fitted().predict_proba(bags)[:, 1]) < 0.07
+    assert_array_equal(fitted().predict(bags), fitted().predict_proba(bags).argmax(axis=1))
+
+
+def test_the_top_instance_is_the_witness_and_has_its_bags_probability():
+    bags, y = planted_bags(200, shift=3.0, seed=1)
+    scores = [bag[:, 1] for bag in fitted().predict_instances(bags)]
+    assert_allclose([bag.max() for bag in scores], fitted().predict_proba(bags)[:, 1])
+    assert np.mean([bag.argmax() == 0 for bag in scores], where=y == 1) > 0.85
+
+
+def test_it_says_what_it_chose():
+    chosen = fitted().chosen_.set_index("part")
+    assert {"network", "kernels", "witness", "blend"} <= set(chosen.index)
+    assert chosen["share"].drop("blend").sum() == pytest.approx(1)
+    assert chosen.loc["blend", "loss"] < chosen["loss"].drop("blend").min() + 0.01
+    assert all(part in fitted().describe() for part in chosen.index)
+
+
+def test_groups_keep_copies_of_a_bag_from_vouching_for_each_other():
+    bags, y = planted_bags(30, shift=0.0)
+    groups = np.arange(120) // 4
+    copies = [bags[group] for group in groups]
+    assert fit(copies, y[groups]).chosen_["loss"].iloc[-1] < 0.2
+    assert fit(copies, y[groups], groups=groups).chosen_["loss"].min() > 0.55
+
+
+def test_one_group_leaves_nothing_to_hold_out_but_still_learns():
+    model = fit(*planted_bags(40), groups=np.zeros(40))
+    assert model.score(*planted_bags(100, seed=1)) > 0.8
+
+
+def test_a_rare_class_is_predicted():
+    def rare(count, seed):
+        bags, y = planted_bags(count, shift=0.0, seed=seed)
+        y = (np.arange(count) % 25 == 0).astype(int)
+        for bag in np.flatnonzero(y):
+            bags[bag][0, 0] += 2.0
+        return bags, y
+
+    model, (bags, y) = fit(*rare(700, 0)), rare(3000, 1)
+    likeliest = model.predict_proba(bags).argmax(axis=1)
+    assert model.predict(bags)[y == 1].mean() > likeliest[y == 1].mean() + 0.05
+    assert model.predict_proba(bags)[:, 1].mean() == pytest.approx(0.04, abs=0.015)
+    assert "odds of '1'" in model.describe()
+
+
+def test_weights_move_the_probabilities():
+    bags, y = planted_bags(60, shift=0.0)
+    by_class = bw.BagClassifier(class_weight={1: 4.0}, random_state=0).fit(bags, y)
+    new, _ = planted_bags(100, shift=0.0, seed=1)
+    assert by_class.predict_proba(new)[:, 1].mean() == pytest.approx(0.8, abs=0.08)
+    by_bag = fit(bags, y, sample_weight=1 + 3.0 * y)
+    assert_allclose(by_bag.predict_proba(new), by_class.predict_proba(new), atol=1e-6)
+
+
+def test_several_labels_each_find_their_own_instance():
+    def labelled(seed):
+        rng = np.random.default_rng(seed)
+        y, bags = rng.integers(2, size=(120, 3)), rng.normal(size=(120, 5, 4))
+        y[:, 2] = 0  # a label that no bag has
+        bags[:, [0, 1], [0, 1]] += 5 * y[:, :2]
+        return list(bags), y
+
+    model, (bags, y) = fit(*labelled(0)), labelled(1)
+    assert (model.predict(bags) == y).mean() > 0.95
+    tops = np.stack(model.predict_instances(bags)).argmax(axis=1)
+    assert (tops == np.arange(3))[y == 1].mean() > 0.95
+
+
+def test_regression_extrapolates_a_total_and_instances_average_to_it():
+    def totals(seed, sizes):
+        bags = [bag + 1 for bag in planted_bags(100, shift=0.0, seed=seed, sizes=sizes)[0]]
+        return bags, np.array([1000 + 50 * bag[:, 0].sum() for bag in bags])
+
+    model, (bags, y) = bw.BagRegressor(random_state=0).fit(*totals(0, (2, 8))), totals(1, (8, 14))
+    assert model.score(bags, y) > 0.95
+    assert_allclose([bag.mean() for bag in model.predict_instances(bags)], model.predict(bags))
+
+
+def test_rare_words_mark_a_witness_even_if_training_never_saw_them(tmp_path):
+    def posts(seed):
+        rng, y = np.random.default_rng(seed), np.arange(60) % 2
+        bags = [sparse.lil_array((6, 10**6)) for _ in y]
+        for bag, label in zip(bags, y, strict=True):
+            bag[np.arange(6).repeat(3), rng.integers(30, size=18)] = 1
+            if label:
+                bag[0, rng.integers(30, 10**6, size=5)] = 2
+        return bags, y
+
+    model, (bags, y) = fit(*posts(0)), posts(1)
+    assert model.score(bags, y) > 0.95
+    model.save(tmp_path / "model")
+    assert (tmp_path / "model").stat().st_size < 2**21
+    assert_array_equal(bw.load(tmp_path / "model").predict_proba(bags), model.predict_proba(bags))
+
+
+def test_more_bags_than_the_basis_and_the_sample_hold(monkeypatch):
+    monkeypatch.setattr(kernel_model, "_MOST_BASIS", 64)
+    monkeypatch.setattr(flat_parts, "_MOST_BAGS", 300)
+    bags, y = planted_bags(400, classes=3)
+    model = fit(bags, y, groups=np.arange(400) // 3)
+    assert model.chosen_["loss"].max() < 0.6
+    assert model.score(*planted_bags(300, classes=3, seed=1)) > 0.88
+
+
+def test_large_bags_get_one_pass_of_summaries(monkeypatch, tmp_path):
+    monkeypatch.setattr(flat_parts, "_MOST_VALUES", 1)
+
+    def spread(seed):
+        bags, _ = planted_bags(60, shift=0.0, seed=seed)
+        return bags, np.array([bag[:, 0].mean() for bag in bags])
+
+    bw.BagRegressor(random_state=0).fit(*spread(0)).save(tmp_path / "model")
+    model = bw.load(tmp_path / "model")
+    assert "ranked means" in model.describe()
+    assert model.score(*spread(1)) > 0.85
+
+
+def test_a_matched_filter_that_solves_large_bags_is_the_only_part():
+    model = fit(*planted_bags(40, width=4, sizes=(300, 400), shift=40.0))
+    bags, y = planted_bags(20, width=4, sizes=(300, 400), shift=40.0, seed=1)
+    assert model.chosen_["part"].tolist() == ["matched filter", "blend"]
+    assert roc_auc(y == 1, model.predict_proba(bags)[:, 1]) == 1
+    assert [bag[:, 1].argmax() for bag in model.predict_instances(bags[1::2])] == [0] * 10
+
+
+def test_records_get_pooled_fields():
+    records = [{"items": [{"kind": "ab"[at % 2]}, {"kind": "c"}], "n": at % 7} for at in range(40)]
+    model = fit(records, np.arange(40) % 2)
+    assert "pooled fields" in model.chosen_["part"].tolist()
+    assert model.predict([{"items": [{"kind": "b"}, {"kind": "c"}], "n": 3}]).tolist() == [1]
