@@ -58,11 +58,13 @@ def embedder_defaults(
     # A batch needs several labelled bags of a class, and mostly-zero data overfits sooner.
     batch_size = max(batch_size, min(256, power_of_two(max(16, 4 * classes) / np.mean(codes >= 0))))
     sparse = schema.scaler is not None and schema.scaler.is_sparse
+    # On few bags, what one network learns is partly chance, so many narrow ones do better.
+    small = bags <= 1024 and classes <= 4 and schema.scaler is not None
     return defaults | {
-        "hidden": 64,
+        "hidden": 24 if small else 64,
         "bag_hidden": min(32, 2 * power_of_two(classes)),
         "dropout": 0.1,
-        "members": 4,
+        "members": 16 if small else 4,
         "steps": int(np.clip(8 * bags // batch_size, 60 if sparse else 150, 2000)),
         "batch_size": batch_size,
         "learning_rate": learning_rate_for(schema),
