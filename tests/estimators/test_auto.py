@@ -3,6 +3,7 @@
 from functools import cache
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from samples import planted_bags
@@ -35,6 +36,27 @@ def test_the_top_instance_is_the_witness_and_has_its_bags_probability():
     scores = [bag[:, 1] for bag in fitted().predict_instances(bags)]
     assert_allclose([bag.max() for bag in scores], fitted().predict_proba(bags)[:, 1])
     assert np.mean([bag.argmax() == 0 for bag in scores], where=y == 1) > 0.85
+
+
+@pytest.mark.parametrize(("sizes", "shift"), [((8, 16), 5.0), ((300, 400), 40.0)])
+def test_the_order_of_two_labels_does_not_decide_which_has_witnesses(sizes, shift):
+    (bags, y), (new, _) = (planted_bags(60, 4, 2, seed, sizes, shift) for seed in (0, 1))
+    last = bw.BagClassifier(class_weight={"tumour": 2}, random_state=0)
+    first = bw.BagClassifier(class_weight={"cancer": 2}, random_state=0)
+    last.fit(bags, np.array(["normal", "tumour"])[y])
+    first.fit(bags, np.array(["normal", "cancer"])[y])
+    assert "evidence for 'cancer'" in first.describe()
+    assert_allclose(first.predict_proba(new), last.predict_proba(new)[:, ::-1], atol=1e-4)
+    instances = [np.vstack(model.predict_instances(new)) for model in (first, last)]
+    assert_allclose(instances[0], instances[1][:, ::-1], atol=1e-4)
+
+
+def test_a_table_with_categories_is_oriented_too():
+    bags, y = planted_bags(60, sizes=(8, 16), shift=5.0)
+    frames = [pd.DataFrame(bag).assign(side=np.where(bag[:, 3] > 0, "l", "r")) for bag in bags]
+    model = fit(frames, np.array(["normal", "cancer"])[y])
+    assert model.flipped_
+    assert np.mean([bag[:, 0].argmax() == 0 for bag in model.predict_instances(frames[1::2])]) > 0.9
 
 
 def test_it_says_what_it_chose():

@@ -22,7 +22,7 @@ from bagwise.estimators.rules import Rule
 from bagwise.saved import saved
 
 _LEAST_SHARE = 0.05  # of the blend, below which a part is not worth its time in prediction
-# Beside the pooled fields of many records, a network with less changes little and doubles that time.
+# Beside the pooled fields of many records, a network with less than this only doubles that time.
 _MANY_RECORDS, _LEAST_SHARE_OF_MANY = 8000, 0.25
 _POINTERS = ("network", "witness", "matched filter")  # the parts that score instances
 
@@ -41,6 +41,8 @@ class _Auto(Predictor):
     blend_: Blend
     #: Each part's say in which instances matter.
     pointers_: dict[str, float]
+    #: Whether the parts look for the first of two classes, because it is the one with witnesses.
+    flipped_: bool
     #: A row for each part that was tried and for the blend: `part`, `share` and held-out `loss`.
     chosen_: pd.DataFrame
 
@@ -58,7 +60,7 @@ class _Auto(Predictor):
 
     def _choose(self, fold: Candidates) -> np.ndarray:
         """Sets what is fitted. Gives the blend's held-out scores, NaN where there are none."""
-        self.target_, self.schema_ = fold.target, fold.schema
+        self.target_, self.schema_, self.flipped_ = fold.target, fold.schema, fold.flipped
         names, task = list(fold.parts), fold.target.task
         taught = fold.lesson.targets, fold.lesson.weights, task
         evidence = np.stack([evidence_of(scores, task) for _, scores in fold.parts.values()])
@@ -110,7 +112,14 @@ class _Auto(Predictor):
             self.parts_[name].device = self.device
         return self.parts_[name]
 
+    def _oriented(self, scores: np.ndarray) -> np.ndarray:
+        """From the scores that the parts give to those of `target_`."""
+        return 1 - scores if self.flipped_ else scores
+
     def _scores(self, bags: BagSource) -> np.ndarray:
+        return self._oriented(self._blended(bags))
+
+    def _blended(self, bags: BagSource) -> np.ndarray:
         evidence = [
             sharpness * evidence_of(self._part(name)._scores(bags), self.target_.task)
             for name, sharpness in self.sharpness_.items()
@@ -122,7 +131,7 @@ class _Auto(Predictor):
 
         A bag's top instance gets the bag's probability, or its instances average to its value.
         """
-        whole, sizes, offsets = self._scores(bags), bags.sizes, offsets_of(bags.sizes)
+        whole, sizes, offsets = self._blended(bags), bags.sizes, offsets_of(bags.sizes)
         if self.target_.task == "regression":
             values = self._part("network")._instance_scores(bags)
             means = bag_sums(values, offsets) / np.maximum(sizes, 1)[:, None]
@@ -131,7 +140,7 @@ class _Auto(Predictor):
         for name, say in self.pointers_.items():
             logs += say * np.log(self._part(name)._instance_scores(bags) + 1e-12)
         logs -= np.repeat(bag_maxima(logs, offsets), sizes, axis=0)
-        return np.exp(logs) * np.repeat(whole, sizes, axis=0)
+        return self._oriented(np.exp(logs) * np.repeat(whole, sizes, axis=0))
 
 
 def _pointers(shares: dict[str, float]) -> dict[str, float]:
@@ -186,7 +195,8 @@ class BagClassifier(_Auto, Classifier):
     def _choose(self, fold: Candidates) -> np.ndarray:
         scores, lesson = super()._choose(fold), fold.lesson
         known = ~np.isnan(scores).any(axis=1)
-        held, truth, weights = scores[known], lesson.targets[known], lesson.weights[known]
+        held, truth = self._oriented(scores[known]), self._oriented(lesson.targets[known])
+        weights = lesson.weights[known]
         if lesson.task == "multilabel":
             pairs = zip(held.T, truth.T, strict=True)
             each = [lifts(np.c_[1 - p, p], np.c_[1 - t, t], weights) for p, t in pairs]
@@ -204,6 +214,9 @@ class BagClassifier(_Auto, Classifier):
 
     def describe(self) -> str:
         lines = [super().describe()]
+        if self.target_.task == "binary":
+            marked = str(self.classes_[1 - self.flipped_])
+            lines.append(f"Instances are scored as evidence for {marked!r}.")
         lines += [
             f"So that it is predicted about as often as it occurs, the odds of {str(label)!r} "
             f"count {lift:.3g} times."

@@ -1,10 +1,13 @@
 """Fitting the models that `auto` chooses among, for many folds at once."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import partial
+from typing import Any
 
 import numpy as np
+from sklearn.base import clone
 
 from bagwise import progress
 from bagwise.data.bags import Bags
@@ -17,6 +20,7 @@ from bagwise.estimators.flat_parts import Parts
 from bagwise.estimators.kernels.views import summaries
 from bagwise.estimators.lessons import Lesson
 from bagwise.estimators.matched_filter import MatchedFilter
+from bagwise.estimators.orientation import OneOutput, first_has_witnesses, first_is_marked, opposite
 from bagwise.estimators.rie import RIEClassifier, RIERegressor
 from bagwise.training.workers import run_all
 
@@ -36,14 +40,15 @@ class Candidates:
     target: Target
     lesson: Lesson
     parts: Parts = field(default_factory=dict)
+    #: Whether `lesson`, and so every part, speaks of the first of two classes and not the second.
+    flipped: bool = False
 
     @property
     def schema(self) -> Schema:
         return self.parts.get("network", next(iter(self.parts.values())))[0].schema_
 
-    def add(self, name: str, model: MatchedFilter | Network) -> None:
-        unknown = np.full(self.lesson.targets.shape, np.nan)
-        self.parts[name] = model, vars(model).pop("held_out_", unknown)
+    def flip(self) -> None:
+        self.lesson, self.flipped = opposite(self.lesson), True
 
     def thin(self, most: int, seed: int) -> None:
         """Go on with a sample of the training bags."""
@@ -74,9 +79,14 @@ def fit_candidates(
             Candidates(train, target, Lesson.of(target, own, network._weights(own, target)))
         )
     large = [fold for fold in folds if not network.kinds and _suits_filter(examples.bags, fold)]
-    _fit_together("matched filter", MatchedFilter(random_state=seed), examples, large)
+    _fit_filters(examples, large, seed)
+    for fold in folds:
+        if fold.target.task == "binary" and not fold.parts:
+            bags = examples.bags.take(fold.train)
+            if first_has_witnesses(bags, fold.lesson, fold.target.classes, network.kinds, seed):
+                fold.flip()
     unsolved = [fold for fold in folds if not fold.solved]
-    _fit_together("network", network, examples, unsolved)
+    _fit_networks(network, examples, unsolved)
     jobs = _closed_form_jobs(network, examples, unsolved, seed)
     with progress.task("Fitting kernels", len(jobs)) as advance:
         for fold, parts in zip(unsolved, run_all(jobs, advance), strict=True):
@@ -84,24 +94,60 @@ def fit_candidates(
     return folds
 
 
-def _fit_together(
-    name: str, model: MatchedFilter | Network, examples: Examples, folds: list[Candidates]
-) -> None:
-    if folds:
-        fitted = model.fit_splits(examples, [fold.train for fold in folds])
-        for fold, each in zip(folds, fitted, strict=True):
-            fold.add(name, each)
+def _fit_filters(examples: Examples, folds: list[Candidates], seed: int) -> None:
+    """For two classes, they look for the witnesses of each, and the better search is kept."""
+    for pair, alike in _by_pair(folds, lambda fold: fold.target.task == "binary"):
+        taught = examples
+        if pair:
+            taught = replace(examples, y=np.column_stack([examples.y == label for label in pair]))
+        models = MatchedFilter(random_state=seed).fit_splits(taught, [f.train for f in alike])
+        for fold, model in zip(alike, models, strict=True):
+            held_out = vars(model).pop("held_out_")
+            if pair and first_is_marked(held_out, fold.lesson, fold.target.classes):
+                fold.flip()
+            column = 1 - fold.flipped
+            fold.parts["matched filter"] = (
+                (OneOutput(model, column), held_out[:, [column]]) if pair else (model, held_out)
+            )
+
+
+def _fit_networks(network: Network, examples: Examples, folds: list[Candidates]) -> None:
+    for pair, alike in _by_pair(folds, lambda fold: fold.flipped):
+        model, taught = network, examples
+        if pair:
+            taught = replace(examples, y=examples.y == pair[0])
+            if isinstance(network.class_weight, Mapping):
+                given = {str(label): weight for label, weight in network.class_weight.items()}
+                weights = {label == pair[0]: given.get(str(label), 1.0) for label in pair}
+                model = clone(network).set_params(class_weight=weights)
+        fitted = model.fit_splits(taught, [fold.train for fold in alike])
+        for fold, each in zip(alike, fitted, strict=True):
+            unknown = np.full(fold.lesson.targets.shape, np.nan)
+            fold.parts["network"] = each, vars(each).pop("held_out_", unknown)
+
+
+def _by_pair(
+    folds: list[Candidates], recoded: Callable[[Candidates], bool]
+) -> Iterable[tuple[tuple[Any, ...], list[Candidates]]]:
+    """The folds that can share labels: those not `recoded`, and the rest by their two classes."""
+    groups = defaultdict(list)
+    for fold in folds:
+        groups[tuple(fold.target.classes) if recoded(fold) else ()].append(fold)
+    return groups.items()
 
 
 def _suits_filter(bags: BagSource, fold: Candidates) -> bool:
-    sizes = bags.sizes[fold.train]
     return (
-        sizes.mean() > _LARGE_BAG
+        bags.sizes[fold.train].mean() > _LARGE_BAG
         and fold.target.task != "regression"
         and fold.target.outputs <= _FILTER_OUTPUTS
         and bags.width <= _FILTER_COLUMNS
-        and bags.piece(fold.train[sizes.argmax()], 0, 1).flat
+        and _is_flat(bags)
     )
+
+
+def _is_flat(bags: BagSource) -> bool:
+    return bags.piece(int(bags.sizes.argmax()), 0, 1).flat
 
 
 def _closed_form_jobs(
@@ -122,9 +168,8 @@ def _closed_form_jobs(
             continue
         fold.thin(flat_parts.most_bags(bags, sizes, schema), seed)
         if flat_parts.only_summaries(bags, sizes, schema):
-            summarised = summarised or summaries(
-                bags if len(used) == len(bags) else bags.take(used), schema
-            )
+            if summarised is None or not _is_flat(bags):  # a table's columns may differ by fold
+                summarised = summaries(examples.take(used).bags, schema)
             own = [numbers.take(np.searchsorted(used, fold.train)) for numbers in summarised]
             jobs.append(partial(flat_parts.fit_on_summaries, own, schema, fold.lesson, seed))
         else:
@@ -147,5 +192,6 @@ def _fit_pooled(
     own = examples.take(train)
     kind = PooledRegressor if lesson.task == "regression" else PooledClassifier
     model = kind(kinds=kinds, random_state=seed)
-    model.fit(own.bags, own.y, groups=own.groups, sample_weight=lesson.weights)
+    y = lesson.targets[:, 0] if lesson.task == "binary" else own.y
+    model.fit(own.bags, y, groups=own.groups, sample_weight=lesson.weights)
     return {"pooled fields": (model, vars(model).pop("held_out_"))}
