@@ -57,6 +57,14 @@ def test_each_says_that_it_takes_flat_bags_only(name):
         model_named(name).fit(records, list("abababab"))
 
 
+@pytest.mark.parametrize("name", ["mi-svm", "bag-svm", "em-dd"])
+def test_the_class_with_witnesses_may_sort_first(name):
+    (bags, y), (new, _) = concept_bags(0), concept_bags(1)
+    named = model_named(name).fit(bags, np.array(["normal", "cancer"])[y])
+    numbered = model_named(name).fit(bags, y)
+    assert_allclose(named.predict_proba(new)[:, 0], numbered.predict_proba(new)[:, 1])
+
+
 def test_a_quadratic_method_refuses_large_data():
     bags = bw.Bags(np.zeros((60_000, 1)), [0, 30_000, 60_000])
     with pytest.raises(bw.InputError, match=r"at most 50,000; got 60,000\. Use auto"):

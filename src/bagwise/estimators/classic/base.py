@@ -18,6 +18,7 @@ from bagwise.errors import InputError
 from bagwise.estimators.blending import Blend, losses
 from bagwise.estimators.kernels.ridge import OFFSET, dual_ridge, goals_of, unit_variance
 from bagwise.estimators.lessons import Lesson
+from bagwise.estimators.orientation import first_has_witnesses, opposite
 from bagwise.estimators.predictor import Classifier
 from bagwise.estimators.rules import Rule, one_of
 
@@ -36,10 +37,14 @@ class ClassicClassifier(Classifier):
     _most_instances: ClassVar[float] = np.inf
     #: Whether the method needs dense rows. Wide ones are then cut to their leading components.
     _dense: ClassVar[bool] = False
+    #: Whether the method looks for witnesses, which of two classes only one has.
+    _one_sided: ClassVar[bool] = False
 
     scale: str
     schema_: Schema
     components_: np.ndarray | None
+    #: Whether that class is the first. Of two numbers or booleans it is always the larger.
+    flipped_: bool
 
     def _learn(self, bags: Bags, lesson: Lesson, rng: np.random.Generator) -> None:
         raise NotImplementedError
@@ -67,14 +72,20 @@ class ClassicClassifier(Classifier):
                 f"{name} takes flat numeric bags only, and these hold text or nested records. "
                 "Use auto or rie, or drop those fields."
             )
-        rng = np.random.default_rng(self._seed())
+        seed, lesson = self._seed(), Lesson.of(self.target_, examples)
+        self.flipped_ = (
+            self._one_sided
+            and lesson.task == "binary"
+            and isinstance(self.classes_[0], str)
+            and first_has_witnesses(bags, lesson, self.classes_, None, seed)
+        )
         bags, self.components_ = self.schema_.transform(bags), None
         if self._dense and bags.width > _MOST_COLUMNS:
-            seed = int(rng.integers(2**31))
             self.components_ = randomized_svd(
-                bags.values, _COMPONENTS, n_iter=2, random_state=seed
+                bags.values, _COMPONENTS, n_iter=2, random_state=seed % 2**32
             )[2]
-        self._learn(self._shaped(bags), Lesson.of(self.target_, examples), rng)
+        lesson = opposite(lesson) if self.flipped_ else lesson
+        self._learn(self._shaped(bags), lesson, np.random.default_rng(seed))
 
     def _loaded(self, bags: BagSource) -> Bags:
         if not isinstance(bags, Bags) and bags.sizes.sum() * bags.width > _MOST_VALUES:
@@ -96,7 +107,7 @@ class ClassicClassifier(Classifier):
         evidence = np.vstack([self._evidence(block) for block in scaled]).astype(np.float64)
         if self.target_.task == "multiclass":
             return softmax(log_expit(evidence), axis=1)
-        return expit(evidence)
+        return expit(-evidence if self.flipped_ else evidence)
 
 
 class KernelClassifier(ClassicClassifier):

@@ -29,6 +29,7 @@ class EMDD(ClassicClassifier):
 
     _rules: ClassVar[dict[str, Rule]] = ClassicClassifier._rules | {"starts": whole(1, 1024)}
     _dense = True
+    _one_sided = True
 
     def __init__(
         self,

@@ -31,6 +31,7 @@ class _InstanceMachine(ClassicClassifier):
         "gamma": POSITIVE,
         "landmarks": whole(1, 4096),
     }
+    _one_sided = True
 
     def __init__(
         self,
