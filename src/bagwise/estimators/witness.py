@@ -36,41 +36,64 @@ class Features:
     """
 
     instances: Instances
-    #: The mean length of an instance, and the mean and spread of its logarithm.
-    usual: float
-    centre: float
-    spread: float
-    #: For sparse data, the columns in use, the share of bags that use each, and the usual length
-    #: of an instance whose values are all set to 1.
-    columns: np.ndarray | None = None
-    shares: np.ndarray | None = None
+    #: For sparse data, the columns in use, and the share of the training `bags` that use each.
+    columns: np.ndarray | None
+    shares: np.ndarray
+    bags: int
+    #: For each of `_amounts`, its mean, and the mean and spread of its logarithm.
+    usual: np.ndarray
+    centre: np.ndarray
+    spread: np.ndarray
+    #: The mean length of a sparse instance whose values are all set to 1.
     usual_presence: float = 1.0
 
     @classmethod
     def fit(cls, instances: Instances, rows: Matrix, offsets: np.ndarray) -> Self:
-        lengths = np.sqrt(squared_lengths(rows))
-        usual = float(lengths.mean()) or 1.0
-        logs = np.log1p(lengths / usual)
-        fitted = cls(instances, usual, float(logs.mean()), max(float(logs.std()), 0.1))
-        if not instances.is_sparse:
-            return fitted
-        columns, counts = usage(rows, offsets)
-        shares = (counts / (len(offsets) - 1)).astype(np.float32)
-        presence = float(np.sqrt(np.diff(rows.indptr)).mean()) or 1.0
-        return replace(fitted, columns=columns, shares=shares, usual_presence=presence)
+        bags, blank = len(offsets) - 1, np.zeros(0)
+        columns, counts = usage(rows, offsets) if instances.is_sparse else (None, blank)
+        fitted = cls(instances, columns, (counts / bags).astype("f4"), bags, blank, blank, blank)
+        amounts = fitted._amounts(rows)
+        usual = amounts.mean(axis=0).clip(min=1e-3)
+        logs = np.log1p(amounts / usual)
+        if instances.is_sparse:
+            fitted = replace(
+                fitted, usual_presence=float(np.sqrt(np.diff(rows.indptr)).mean()) or 1.0
+            )
+        return replace(
+            fitted, usual=usual, centre=logs.mean(axis=0), spread=logs.std(axis=0).clip(min=0.1)
+        )
+
+    def _amounts(self, rows: Matrix) -> np.ndarray:
+        """Each row's length; if sparse, also its values and its columns, added up by rarity."""
+        amounts = [np.sqrt(squared_lengths(rows))]
+        if self.columns is not None:
+            values, marks = abs(rows), _marks(rows)
+            unseen, seen = np.log1p(self.bags), np.log1p(self.shares * self.bags)
+            known = values[:, self.columns]
+            amounts += [
+                values.sum(axis=1) - known @ self.shares,
+                values.sum(axis=1) * unseen - known @ seen,
+                marks.sum(axis=1) * unseen - _marks(known) @ seen,
+            ]
+        return np.column_stack(amounts).clip(min=0)
 
     def of(self, rows: Matrix) -> Matrix:
-        lengths, directions = polar(rows, self.usual)
-        length = (np.log1p(lengths) - self.centre) * (_LENGTH / self.spread)
-        front = np.column_stack([np.full_like(length, _BIAS), length])
+        logs = (np.log1p(self._amounts(rows) / self.usual) - self.centre) / self.spread
+        logs[:, 0] *= _LENGTH
+        front = np.column_stack([np.full(len(logs), _BIAS), logs]).astype(np.float32)
+        _, directions = polar(rows, float(self.usual[0]))
         if self.columns is None:
             return np.hstack([front, directions * _DIRECTION])
         known = directions[:, self.columns]
         rarity = abs(directions).sum(axis=1) / 2 - abs(known) @ self.shares
-        _, present = polar(with_data(rows, np.ones_like(rows.data)), self.usual_presence)
+        _, present = polar(_marks(rows), self.usual_presence)
         front = sparse.csr_array(np.column_stack([front, rarity * _RARITY]))
         blocks = [front, known * (_DIRECTION / 2), present[:, self.columns] * _PRESENCE]
         return sparse.hstack(blocks, format="csr")
+
+
+def _marks(rows: Matrix) -> Matrix:
+    return with_data(rows, np.ones_like(rows.data))
 
 
 @saved("Witness")

@@ -56,7 +56,7 @@ class DenseViews:
         "robust statistics": View((1,)),
         "ranked statistics": View((1,), ranked=True),
         "ranked maxima": View((1,), ranked=True),
-        "nearest instances": View((1,)),
+        "nearest instances": View((1, 3)),
         "nearest directions": View((1,)),
         "density": View((0.5,)),
         "size": View((0.5,)),
