@@ -106,6 +106,8 @@ class Inference:
             return "vector", Vector.fit(column), ""
         if counts[LIST]:
             return "list", List(self._level(column.items()[1], _ITEMS, called)), ""
+        if counts[OBJECT] == len(column) and column.table is None and not len(column.entries()[0]):
+            raise _LeftOut("empty", "has no fields")
         if counts[OBJECT]:
             table = column.table
             group = (
@@ -127,7 +129,8 @@ class Inference:
             return kind, number, note
         if kind == "category":
             vocabulary = Vocabulary.fit(column.text, column.bags)
-            return kind, Category(vocabulary), f"{len(vocabulary.levels):,} values"
+            count = len(vocabulary.levels)
+            return kind, Category(vocabulary), "1 value" if count == 1 else f"{count:,} values"
         if kind == "timestamp":
             return kind, Timestamp.fit(column), ""
         if kind == "url":

@@ -48,7 +48,7 @@ class Number(Field):
         values = numbers_of(column, allow_words=not strict)
         values = values[~np.isnan(values)]
         distinct, counts = np.unique(values, return_counts=True)
-        sizes = np.abs(values[values != 0])
+        sizes = np.abs(values[values != 0]).clip(max=1e300)
         logarithm = len(sizes) > 0 and sizes.max() > 100 * max(np.median(sizes), 1)
         common = np.argsort(-counts, kind="stable")[:_MOST_CODES]
         common = common[counts[common] >= 3]
