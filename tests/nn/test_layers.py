@@ -36,6 +36,8 @@ def test_every_route_of_a_dense_layer_is_the_plain_product(rows, inputs, outputs
     layer, x = Linear(stack(2, 2), inputs, outputs, bias=0.5), randn(groups, rows, inputs)
     expected = x.repeat_interleave(4 // groups, dim=0) @ layer.weight + layer.bias
     assert_same_with_gradients(layer(x), expected, [x, layer.weight, layer.bias])
+    with torch.no_grad():
+        torch.testing.assert_close(layer(x), expected, atol=1e-4, rtol=1e-4)
 
 
 def test_a_sparse_layer_is_the_plain_product():

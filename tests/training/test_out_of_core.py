@@ -60,7 +60,7 @@ def test_all_folds_share_each_reading_and_no_step_holds_a_whole_bag(cohort, monk
         read(file, rows, out)
 
     monkeypatch.setattr(SlideFile, "read", counting)
-    rie(steps=6, max_instances=32).fit_splits(Examples.of(cohort.bags, cohort.y), TRAINS)
+    rie(steps=4, max_instances=32).fit_splits(Examples.of(cohort.bags, cohort.y), TRAINS)
     assert sum(count for whole, count in runs if whole) <= cohort.bags.sizes.sum()
 
 

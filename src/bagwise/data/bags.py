@@ -83,7 +83,7 @@ class Bags(BagSource):
         """The names of an instance's fields, where it has any."""
         child = self.root.child
         if isinstance(child, Record):
-            return (*(child.numbers.names or ()), *child.fields)
+            return child.key_names()
         return child.names if isinstance(child, Numbers) else None
 
     @property

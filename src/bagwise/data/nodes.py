@@ -143,6 +143,9 @@ class Record:
     def __len__(self) -> int:
         return len(self.numbers)
 
+    def key_names(self) -> tuple[str, ...]:
+        return (*(self.numbers.names or ()), *self.fields)
+
     def take(self, rows: Rows) -> Record:
         fields = {name: node.take(rows) for name, node in self.fields.items()}
         return Record(self.numbers.take(rows), fields)

@@ -118,6 +118,11 @@ class Scaler:
         return self.used is not None
 
     @property
+    def columns(self) -> int:
+        """How many of the input's columns are in use."""
+        return self.width if self.used is None else len(self.used)
+
+    @property
     def feature_names(self) -> list[str]:
         """A name for each column that `transform` gives."""
 
@@ -175,7 +180,7 @@ class Scaler:
         data = (data * self.factor).clip(-self.limit, self.limit).astype(np.float32)
         scaled = sparse.csr_array((data, values.indices, values.indptr), values.shape, copy=True)
         scaled.eliminate_zeros()
-        parts = [scaled if np.size(self.used) == self.width else scaled[:, self.used]]
+        parts = [scaled if self.columns == self.width else scaled[:, self.used]]
         if len(self.gaps):
             marks = values[:, self.gaps]
             marks.data = np.isnan(marks.data).astype(np.float32)

@@ -109,6 +109,14 @@ def learning_rate_for(schema: Schema) -> float:
     return float(np.clip(0.07 / sqrt(max(schema.scaler.width, 1)), 0.001, 0.02))
 
 
+def affordable(width: int, members: int, schema: Schema) -> int:
+    """`width`, halved until the first layer has at most 2²² weights: each step updates them all."""
+    columns = 0 if schema.scaler is None else schema.scaler.columns
+    while width > 8 and width * members * columns > 2**22:
+        width //= 2
+    return width
+
+
 def power_of_two(value: float) -> int:
     """The nearest one. Settings derived from it agree between folds, which then train together."""
     return 2 ** max(0, round(log2(max(value, 1))))

@@ -6,20 +6,20 @@ import numpy as np
 
 from bagwise.data.schema import Schema
 from bagwise.data.target import Target
-from bagwise.estimators.networks import LARGE_BAG, learning_rate_for, power_of_two
+from bagwise.estimators.networks import LARGE_BAG, affordable, learning_rate_for, power_of_two
 
 
 def rie_defaults(sizes: np.ndarray, schema: Schema, target: Target) -> dict[str, Any]:
     bags, size = power_of_two(len(sizes)), sizes.mean()
-    batch_size = int(np.clip(bags // 32, 8 if size > 24 else 16, 256))
-    defaults = {
+    batch_size = int(np.clip(bags // 32, 8 if size > 24 else 16, max(256, bags // 1024)))
+    defaults: dict[str, Any] = {
         "hidden": 128,
         "dropout": 0.25,
         "pooling": "mean+max",
         "instance_weight": 0.0 if target.task == "regression" else 1.0,
         "regulariser_weight": 0.1,
         "members": 4,
-        "steps": int(np.clip(12 * bags // batch_size, 200, 6000)),
+        "steps": int(np.clip(12 * bags // batch_size, 200, 1500)),
         "batch_size": batch_size,
         "learning_rate": learning_rate_for(schema),
         "weight_decay": 0.1,
@@ -42,4 +42,4 @@ def rie_defaults(sizes: np.ndarray, schema: Schema, target: Target) -> dict[str,
             "batch_size": 8,
             "max_instances": 128,
         }
-    return defaults
+    return defaults | {"hidden": affordable(defaults["hidden"], defaults["members"], schema)}

@@ -27,8 +27,8 @@ def dense_product(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
         wide = dense_product(x, weight, bias.view(groups, 1, -1))
         return wide.view(groups, rows, share, outputs).transpose(1, 2).contiguous().flatten(0, 1)
     large = rows * inputs * outputs >= _LARGE and outputs >= _THIN
-    if large and x.is_cpu and x.dtype == torch.float32:
-        parts = [_as_convolution(x[at // share], weight[at], bias[at]) for at in range(members)]
+    if large and x.is_cpu and x.dtype == torch.float32 and torch.backends.mkldnn.is_available():
+        parts = [_by_onednn(x[at // share], weight[at], bias[at]) for at in range(members)]
         return torch.stack(parts) if members > 1 else parts[0][None]
     if share > 1:
         x = x[:, None].expand(-1, share, -1, -1).flatten(0, 1)
@@ -58,10 +58,11 @@ def transposed_times(thin: Tensor, x: Tensor) -> Tensor:
     return torch.bmm(thin.mT.clone(memory_format=torch.contiguous_format), x)
 
 
-def _as_convolution(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
-    """A 1 x 1 convolution goes to oneDNN, which on AMD processors is twice as fast as MKL."""
-    image = x[None, :, None].permute(0, 3, 1, 2)  # channels last, so nothing is copied
-    return F.conv2d(image, weight.T[:, :, None, None], bias[0]).permute(0, 2, 3, 1)[0, :, 0]
+def _by_onednn(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+    """On AMD processors, oneDNN is twice as fast in float32 as MKL, which PyTorch would use."""
+    if torch.is_grad_enabled():
+        return F.linear(x.to_mkldnn(), weight.T, bias[0]).to_dense()
+    return torch.ops.mkldnn._linear_pointwise(x, weight.T, bias[0], "none", [], "")
 
 
 @dataclass(frozen=True)

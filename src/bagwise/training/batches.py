@@ -57,7 +57,8 @@ class Batches:
         cap = self._recipe.max_instances
         self.selector = None
         if cap is not None and self._sizes.max() > cap:
-            self.selector = Selector(self._bags, inputs, cap, self._design.hidden[0])
+            visits = self._recipe.steps * self._recipe.batch_size / membership.sum(axis=1).min()
+            self.selector = Selector(self._bags, inputs, cap, self._design.hidden[0], visits)
         # CUDA graphs and oneDNN both prepare their work once for each shape.
         self.padded = inputs.scaler is not None and (
             inputs.device.type == "cuda" or inputs.dtype == torch.bfloat16

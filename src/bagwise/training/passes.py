@@ -149,7 +149,7 @@ class Pass:
         regular = has_own_scores(first.schema) and self.encoder is None
         precision = first.recipe.precision if regular else "float32"
         rows = self.bags.sizes.mean() * first.recipe.batch_size
-        if precision == "auto" and rows * self.bags.width < _WORTH_BFLOAT16:
+        if precision == "auto" and rows * max(self.bags.width, 32) < _WORTH_BFLOAT16:
             precision = "float32"
         dtype = devices.dtype_for(precision, device, training=True)
         return Inputs([fold.schema for fold in self.folds], first.design.members, device, dtype)

@@ -6,6 +6,7 @@ bag's output, so a rare instance is never sampled away, and a random sample to s
 
 from collections.abc import Iterable, Iterator
 from itertools import groupby
+from math import ceil
 
 import numpy as np
 import torch
@@ -19,13 +20,17 @@ from bagwise.training.inference import chunk_rows
 from bagwise.training.inputs import Inputs
 from bagwise.training.prefetch import ahead
 
-_RESCAN = 4  # a bag's instances are scored afresh on one visit in so many
+_SCANS = 4  # of each bag, evenly spread over training
 
 
 class Selector:
     """Each fold chooses for itself. Bags in memory must have been through `inputs.prepare`."""
 
-    def __init__(self, bags: BagSource, inputs: Inputs, budget: int, hidden: int) -> None:
+    def __init__(
+        self, bags: BagSource, inputs: Inputs, budget: int, hidden: int, visits: float
+    ) -> None:
+        """`visits` is about how often training draws each bag."""
+        self._rescan = max(2, ceil(visits / _SCANS))
         self._bags, self._inputs, self._budget = bags, inputs, budget
         self._sizes = bags.sizes
         self._chunk_rows = chunk_rows(inputs, hidden)
@@ -49,7 +54,7 @@ class Selector:
         that this gives each bag; and the number of instances that each such row stands for.
         """
         large = np.unique(index[self._sizes[index] > self._budget])
-        self._scan(network, large[self._visits[large] % _RESCAN == 0])
+        self._scan(network, large[self._visits[large] % self._rescan == 0])
         self._visits[large] += 1
         rows, shares = zip(*(self._rows(bag, rng) for bag in index), strict=True)
         wanted = [np.unique(chosen) for chosen in rows]
