@@ -10,7 +10,14 @@ from bagwise.datasets.digits import digit_bags
 WEIGHTS = 0.0, 0.1, 1.0
 NEWS = [name for name in bw.datasets.names() if name.startswith("news")]
 KINDS = {
-    "Musk1, Musk2, Fox, Tiger, Elephant, UCSB": "musk1 musk2 fox tiger elephant ucsb_breast".split(),
+    "Musk1, Musk2, Fox, Tiger, Elephant, UCSB": [
+        "musk1",
+        "musk2",
+        "fox",
+        "tiger",
+        "elephant",
+        "ucsb_breast",
+    ],
     "every other Newsgroup": NEWS[1::2],
     "Brown Creeper, Winter Wren": ["brown_creeper", "winter_wren"],
     "digit bags": ["digits"],

@@ -80,7 +80,8 @@ def cell(name, bags, y):
         fitting, model = timed(lambda: made(name).fit(bags, y))
     except bw.InputError:
         return "refused"
-    return f"{fitting:.2f} / {timed(lambda: use(model, bags[:1000] if name == 'neighbors' else bags))[0]:.2f}"
+    new = bags[:1000] if name == "neighbors" else bags
+    return f"{fitting:.2f} / {timed(lambda: use(model, new))[0]:.2f}"
 
 
 def estimators(shapes, names):

@@ -22,3 +22,22 @@ def family_bags(count=120, families=4, seed=0):
     for bag, column in zip(bags, family, strict=True):
         bag[::2, column] += 5
     return bags, family
+
+
+def varied_records(count=40):
+    """JSON records with a field of every kind. In class 1, a part is heavy."""
+    y = np.arange(count) % 2
+    records = [
+        {
+            "kind": ["red", "green", "blue"][at % 3],
+            "open": at % 5 == 0,
+            "note": f"batch {at} came on day {at % 7} and looked {['fine', 'odd'][at % 4 // 3]}",
+            "link": f"https://shop{at % 4}.example.org/items/{at % 6}?page={at % 3}",
+            "when": f"2024-03-{at % 28 + 1:02}T{at % 24:02}:00:00",
+            "place": [at / 7, at % 3, -at / 9],
+            "stock": {f"item{at * 3 + k}": k for k in range(3)},
+            "parts": [{"mass": at % 7 / 7 + 5 * label * k, "wet": None} for k in range(2)],
+        }
+        for at, label in enumerate(y.tolist())
+    ]
+    return records, y

@@ -80,7 +80,7 @@ class _Auto(Predictor):
         self.chosen_ = pd.DataFrame(
             {"part": [*names, "blend"], "share": [*shares, 1], "loss": loss}
         )
-        self.pointers_ = _pointers(dict(zip(names, shares.tolist(), strict=True)))
+        self.pointers_ = _pointers(dict(zip(names, shares.tolist(), strict=True)), fold.schema)
         self.parts_ = {name: fold.parts[name][0] for name in self.sharpness_ | self.pointers_}
         return self.blend_.scores(evidence[kept])
 
@@ -143,10 +143,12 @@ class _Auto(Predictor):
         return self._oriented(np.exp(logs) * np.repeat(whole, sizes, axis=0))
 
 
-def _pointers(shares: dict[str, float]) -> dict[str, float]:
-    """Those in the blend that score instances, each with some say; if none is, all that do."""
-    able = [name for name in shares if name in _POINTERS]
-    says = {name: shares[name] + 0.1 for name in [name for name in able if shares[name]] or able}
+def _pointers(shares: dict[str, float], schema: Schema) -> dict[str, float]:
+    """A part that adds nothing to the blend may still know where to look, so each has some say."""
+    says = {name: share + 0.1 for name, share in shares.items() if name in _POINTERS}
+    wide = schema.scaler is not None and schema.scaler.is_sparse
+    if wide and shares.get("witness") and not shares["network"]:
+        del says["network"]  # on mostly-zero data it would be most of the model's size
     return {name: say / sum(says.values()) for name, say in says.items()}
 
 

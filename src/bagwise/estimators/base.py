@@ -37,7 +37,7 @@ class BagEstimator(BaseEstimator):
         (fitted,) = self.fit_splits(examples, [np.arange(len(examples))])
         for name in self._fitted_state():
             delattr(self, name)
-        vars(self).update(fitted._fitted_state())
+        self.__dict__.update(fitted._fitted_state())
         return self
 
     def fit_splits(self, examples: Examples, trains: Sequence[np.ndarray]) -> list[Self]:

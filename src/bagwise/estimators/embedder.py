@@ -61,7 +61,7 @@ class BagEmbedder(TransformerMixin, NetworkEstimator):
         Centre the embeddings and scale them to about unit length, which gives better neighbours.
         "auto" does so for the bounded CPC loss, except inside a `BagClusterer`.
     c, neighbours
-        Triplet: the weight of the hinge, and how many of a bag's class are its targets (`None`: all).
+        Triplet: the weight of the hinge, and how many of its class a bag targets (`None`: all).
     n_centres, margin, refresh
         Magnet: centres for each class, or "spectral" to find them; α; and the steps between
         refreshes of the centres.

@@ -120,9 +120,9 @@ def _effect_of_values(
 ) -> np.ndarray:
     """What each parent's own values add: the mean of that with all its children and with none."""
     effects = [
-        _answers(model, items.only(parents, *kept))
-        - _answers(model, items.only(parents, *kept, blank=True))
-        for kept in ((sizes, children), (0 * sizes, children[:0]))
+        _answers(model, items.only(parents, counts, kept))
+        - _answers(model, items.only(parents, counts, kept, blank=True))
+        for counts, kept in ((sizes, children), (0 * sizes, children[:0]))
     ]
     return np.mean(effects, axis=0)
 

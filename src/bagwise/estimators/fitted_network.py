@@ -39,7 +39,7 @@ class FittedNetwork:
     def bag_outputs(
         self, bags: BagSource, combine: Callable[[Tensor], Tensor], *setting: Any
     ) -> np.ndarray:
-        """`combine` turns [members, bags, outputs] into [bags, ...]. `setting` is as for `_start`."""
+        """`combine` turns [members, bags, outputs] into [bags, ...]. `_start` takes `setting`."""
         with devices.explaining_memory():
             return gathered(bag_outputs(*self._start(bags, *setting), combine), len(bags))
 

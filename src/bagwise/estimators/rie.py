@@ -1,8 +1,6 @@
 """Regularised instance embedding: the network as a classifier and as a regressor."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
-from itertools import product
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -15,6 +13,7 @@ from bagwise.data.folds import deal, strata_of
 from bagwise.data.source import BagSource
 from bagwise.data.target import Target
 from bagwise.errors import InputError, listed
+from bagwise.estimators.loss_search import LOSSES, Search, grid_of, with_losses
 from bagwise.estimators.networks import NetworkEstimator, recipe_of
 from bagwise.estimators.predictor import Classifier, Predictor, Regressor
 from bagwise.estimators.rie_defaults import rie_defaults
@@ -31,17 +30,15 @@ from bagwise.estimators.rules import (
     whole,
 )
 from bagwise.nn.regulariser import RELATIONS
-from bagwise.nn.rie import LossWeights, RIEDesign
+from bagwise.nn.rie import RIEDesign
 from bagwise.saved import saved
 from bagwise.training.folds import Fold
 from bagwise.training.passes import train_folds
 
-_LOSSES = ("instance_weight", "bag_weight", "regulariser_weight")
-
 
 class _RIE(NetworkEstimator, Predictor):
     _rules: ClassVar[dict[str, Rule]] = NetworkEstimator._rules | {
-        **dict.fromkeys(_LOSSES, AUTO | number(0) | several(number(0))),
+        **dict.fromkeys(LOSSES, AUTO | number(0) | several(number(0))),
         "bag_weight": number(0) | several(number(0)),
         "relation": one_of(*RELATIONS),
         "class_weight": NONE | one_of("balanced") | MAPPING,
@@ -49,6 +46,11 @@ class _RIE(NetworkEstimator, Predictor):
         "hold_out": FLAG,
         "encoder": NONE | instance_of(nn.Module, "a torch.nn.Module"),
     }
+
+    loss_weights_: dict[str, float]
+    #: Where loss weights were given as lists, each combination's error out of fold.
+    search_: pd.DataFrame
+    held_out_: np.ndarray
 
     def __init__(
         self,
@@ -108,19 +110,21 @@ class _RIE(NetworkEstimator, Predictor):
     def _fit_many(self, examples: Examples, trains: Sequence[np.ndarray]) -> list[Self]:
         seed, device = self._seed(), self.device
         models = [clone(self) for _ in trains]
-        plans = [model._plan(examples, at, seed) for model, at in zip(models, trains, strict=True)]
-        trials = [
-            self._trials(examples, fold, grid, seed) if len(grid) > 1 else []
-            for fold, grid in plans
+        searches = [
+            model._plan(examples, at, seed) for model, at in zip(models, trains, strict=True)
         ]
-        queue = [trial for inner in trials for trial in inner]
-        tried = iter(train_folds(examples.bags, queue, seed, device, self.encoder) if queue else ())
+        trials = [trial for search in searches for trial in search.trials]
+        tried = iter(
+            train_folds(examples.bags, trials, seed, device, self.encoder) if trials else ()
+        )
         folds = []
-        for model, (fold, grid), inner in zip(models, plans, trials, strict=True):
-            probed = [next(tried).probed for _ in inner]
-            best = model._best(examples, grid, inner, probed) if inner else grid[0]
-            model.loss_weights_ = dict(zip(_LOSSES, best, strict=True))
-            folds.append(_with_losses(fold, [best] * fold.design.members))
+        for model, search in zip(models, searches, strict=True):
+            best = search.grid[0]
+            if search.trials:
+                model.search_ = search.errors([next(tried) for _ in search.trials])
+                best = search.grid[model.search_["error"].argmin()]
+            model.loss_weights_ = dict(zip(LOSSES, best, strict=True))
+            folds.append(with_losses(search.fold, [best] * search.fold.design.members))
         results = train_folds(examples.bags, folds, seed, device, self.encoder)
         for model, fold, trained in zip(models, folds, results, strict=True):
             model._adopt(fold, trained)
@@ -128,16 +132,14 @@ class _RIE(NetworkEstimator, Predictor):
                 model.held_out_ = _held_out(trained.probed, fold.weights == 0)
         return models
 
-    def _plan(
-        self, examples: Examples, train: np.ndarray, seed: int
-    ) -> tuple[Fold, list[LossWeights]]:
-        """Sets `target_`. Gives the fold to train, and the loss weights to choose among."""
+    def _plan(self, examples: Examples, train: np.ndarray, seed: int) -> Search:
+        """Sets `target_`. Gives the fold to train, with the loss weights to choose among."""
         own = examples.take(train)
         y = own.labels()
         self.target_ = target = self._target(y)
         schema = self._schema(own.bags, seed)
         settings = self._settings(rie_defaults(own.bags.sizes, schema, target))
-        grid = _grid(settings, target)
+        grid = grid_of(settings, regression=target.task == "regression")
         members = int(settings["members"])
         weights = np.tile(self._weights(own, target), (members, 1))
         if self.hold_out and members > 1:
@@ -154,7 +156,8 @@ class _RIE(NetworkEstimator, Predictor):
             (grid[0],) * members,
         )
         recipe, probe = recipe_of(settings, len(train)), train if self.hold_out else None
-        return Fold(train, schema, design, recipe, target.encode(y), weights, probe), grid
+        fold = Fold(train, schema, design, recipe, target.encode(y), weights, probe)
+        return Search.plan(examples, fold, grid, self.search_folds, seed, self._schema)
 
     def _weights(self, own: Examples, target: Target) -> np.ndarray:
         """Class weights times sample weights, with a mean of 1."""
@@ -176,46 +179,6 @@ class _RIE(NetworkEstimator, Predictor):
         elif self.class_weight is not None:
             raise InputError("class_weight needs one class for each bag. Use sample_weight.")
         return (weights / weights.mean()).astype(np.float32)
-
-    def _trials(
-        self, examples: Examples, fold: Fold, grid: list[LossWeights], seed: int
-    ) -> list[Fold]:
-        """Inner folds of `fold`, with a member for each point of the grid.
-
-        They are dealt without looking at labels, since they decide the order in which all folds
-        that train together draw their bags.
-        """
-        groups = None if examples.groups is None else examples.groups[fold.train]
-        parts = deal(len(fold.train), self.search_folds, np.random.default_rng(seed), None, groups)
-        weights = np.tile(fold.weights.max(axis=0), (len(grid), 1))
-        trials = []
-        for part in np.unique(parts):
-            train, kept = fold.train[parts != part], parts != part
-            if examples.bags.sizes[train].any():
-                trials.append(
-                    Fold(
-                        train,
-                        self._schema(examples.bags.take(train), seed),
-                        _with_losses(fold, grid).design,
-                        replace(fold.recipe, batch_size=min(fold.recipe.batch_size, len(train))),
-                        fold.targets[kept],
-                        weights[:, kept],
-                        probe=fold.train[~kept],
-                    )
-                )
-        if not trials:
-            raise InputError("Choosing among loss weights needs at least two groups of bags.")
-        return trials
-
-    def _best(
-        self, examples: Examples, grid: list[LossWeights], trials: list[Fold], probed: list[Any]
-    ) -> LossWeights:
-        """The loss weights with the least squared error out of fold. Sets `search_`."""
-        held = np.concatenate([trial.probe for trial in trials if trial.probe is not None])
-        misses = np.concatenate(probed, axis=1) - self.target_.encode(examples.labels()[held])
-        errors = np.average((misses**2).sum(axis=2), axis=1, weights=examples.weights[held])
-        self.search_ = pd.DataFrame(grid, columns=list(_LOSSES)).assign(error=errors)
-        return grid[int(errors.argmin())]
 
     def _scores(self, bags: BagSource) -> np.ndarray:
         setting = self.device, self.precision, self.encoder
@@ -277,21 +240,7 @@ class RIERegressor(_RIE, Regressor):
     """
 
 
-def _grid(settings: dict[str, Any], target: Target) -> list[LossWeights]:
-    instance, bag, regulariser = (np.atleast_1d(settings[name]).tolist() for name in _LOSSES)
-    points = product(instance, bag, [0] if target.task == "regression" else regulariser)
-    grid = [(float(i), float(b), float(r)) for i, b, r in points if i or b]
-    if not grid:
-        raise InputError("instance_weight and bag_weight cannot both be 0.")
-    return grid
-
-
-def _with_losses(fold: Fold, weights: Sequence[LossWeights]) -> Fold:
-    assert isinstance(fold.design, RIEDesign)
-    return replace(fold, design=replace(fold.design, loss_weights=tuple(weights)))
-
-
 def _held_out(outputs: np.ndarray, held: np.ndarray) -> np.ndarray:
     """Each bag's scores from the member that held it out; NaN where none did."""
     scores = outputs[held.argmax(axis=0), np.arange(held.shape[1])]
-    return np.where(held.any(axis=0)[:, None], scores, np.nan)
+    return np.where(held.sum(axis=0)[:, None] > 0, scores, np.nan)

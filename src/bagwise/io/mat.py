@@ -79,7 +79,7 @@ def _prtools(fields: Any, options: ReadOptions, name: str) -> Dataset:
     ids = np.concatenate([_vector(part["milbag"], name) for part in ident.flat])
     classes = fields["lablist"] if "lablist" in fields.dtype.names else np.empty(0)
     numbers = _matrix(fields["nlab"], name)
-    if classes.dtype == object and classes.ndim == 2 and classes.shape[1] == 4 < classes.size:
+    if classes.dtype == object and classes.shape[1:] == (4,) and len(classes) > 1:
         # PRTools 4 keeps several lists of labels, and in the last row which one is in use.
         chosen = int(_vector(classes[-1, 1], name)[0]) - 1
         if not 0 <= chosen < min(len(classes) - 1, numbers.shape[1]):

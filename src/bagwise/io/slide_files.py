@@ -57,8 +57,8 @@ class SlideFile:
                 )
             if shape[0] > MOST_PATCHES or shape[1] > MOST_FEATURES:
                 raise InputError(
-                    f"{path} declares {shape[0]:,} patches of {shape[1]:,} features. The limits are "
-                    f"{MOST_PATCHES:,} and {MOST_FEATURES:,}."
+                    f"{path} declares {shape[0]:,} patches of {shape[1]:,} features. The limits "
+                    f"are {MOST_PATCHES:,} and {MOST_FEATURES:,}."
                 )
             has_coords = file is not None and getattr(file.get("coords"), "ndim", 0) == 2
             if has_coords and len(file["coords"]) != shape[0]:

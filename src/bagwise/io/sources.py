@@ -15,6 +15,7 @@ from typing import Any, BinaryIO, Self
 from bagwise.errors import InputError, nearest
 
 HEAD_BYTES = 2**16
+MOST_UNZIPPED_BYTES = 2**32
 
 
 @dataclass(frozen=True)
@@ -88,7 +89,16 @@ class Source:
 
     def read(self, size: int = -1) -> bytes:
         with self.open() as stream:
-            return stream.read(size)
+            if size >= 0 or not self.zipped:
+                return stream.read(size)
+            whole = io.BytesIO()
+            while whole.write(stream.read(2**24)):
+                if whole.tell() > MOST_UNZIPPED_BYTES:
+                    raise InputError(
+                        f"{self.name} unzips to more than the limit of "
+                        f"{MOST_UNZIPPED_BYTES >> 30} GiB. Unzip it first."
+                    )
+            return whole.getvalue()
 
     def text(self) -> str:
         return decoded(self.read())

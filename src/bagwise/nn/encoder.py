@@ -40,7 +40,7 @@ def tensors_of(node: Node, members: int, device: torch.device) -> Rows:
 
 
 def tensor_of(array: np.ndarray, device: torch.device) -> Tensor:
-    return torch.from_numpy(np.require(array, requirements="CW")).to(device)
+    return torch.from_numpy(np.require(array, requirements=["C", "W"])).to(device)
 
 
 def mirror(node: Node, stack: Stack, width: int) -> nn.Module:

@@ -55,11 +55,11 @@ class Network(nn.Module):
         raise NotImplementedError
 
     def chance(self, sizes: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, ...]:
-        """Whatever is random in the loss, for bags of these sizes. The loss itself draws nothing."""
+        """Whatever is random in the loss, for bags of these sizes. The loss draws nothing."""
         return ()
 
     def refresh(self, step: int, survey: Callable[[], Batch]) -> None:
-        """Called before each step. `survey` gives a large batch that stands for the training set."""
+        """Called before each step. `survey` gives a large batch to stand for the training set."""
 
     def summarise(self, inputs: Sequence[Tensor], segments: Segments) -> list[Pooled]:
         return [pool(x, segments) for pool, x in zip(self.pools, inputs, strict=True)]

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import fields, is_dataclass
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -23,7 +24,7 @@ class Replayed:
         self._warm: set[tuple[torch.Size, ...]] = set()
         self._graphs: dict[tuple[torch.Size, ...], tuple[Callable[[], Tensor], list[Tensor]]] = {}
         self._stream: torch.cuda.Stream | None = None
-        self._memory = None
+        self._memory: Any = None
 
     def __call__(self, batch: Batch) -> Tensor:
         given = list(_tensors(batch))

@@ -90,7 +90,7 @@ class Run:
         # processor is many times slower.
         if len(self.losses) % 5 == 0:
             for tensor in (*self._adam.parameters, *self._adam.means):
-                torch.hardshrink(tensor, _VANISHING, out=tensor)  # type: ignore[call-overload]
+                torch.hardshrink(tensor, _VANISHING, out=tensor)
 
     def _tensors(self) -> dict[str, Tensor]:
         tensors = {f"network/{name}": t for name, t in self.network.state_dict().items()}

@@ -1,7 +1,7 @@
 """Training many folds in few passes over the bags."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -37,10 +37,8 @@ def train_folds(
     """Train every fold. Which share a pass depends on neither free memory nor any workers."""
     passes, places = [], []
     for together in _drawing_together(bags, folds, device, alone=encoder is not None):
-        used = [folds[at].train for at in together]
-        pool = np.unique(
-            np.concatenate(used + [folds[at].probe for at in together if _probes(folds[at])])
-        )
+        used = (part for at in together for part in (folds[at].train, folds[at].probe))
+        pool = np.unique(np.concatenate([part for part in used if part is not None]))
         pooled = bags if len(pool) == len(bags) else bags.take(pool)
         membership = np.zeros((len(together), len(pool)), dtype=bool)
         local = [_within(pool, folds[at]) for at in together]
@@ -53,10 +51,6 @@ def train_folds(
     with progress.task("Passes", len(passes)) as advance:
         results = [trained for result in run_all(passes, advance) for trained in result]
     return [results[at] for at in np.argsort(places)]
-
-
-def _probes(fold: Fold) -> bool:
-    return fold.probe is not None
 
 
 def _within(pool: np.ndarray, fold: Fold) -> Fold:
@@ -94,7 +88,7 @@ def _room(bags: BagSource, fold: Fold, device: str) -> int:
 
 
 def _stackable(bags: BagSource, folds: Sequence[Fold]) -> list[list[int]]:
-    alike: dict[Hashable, list[int]] = defaultdict(list)
+    alike: dict[object, list[int]] = defaultdict(list)
     for at, fold in enumerate(folds):
         scaler, cap = fold.schema.scaler, fold.recipe.max_instances
         selects = cap is not None and bags.sizes.max() > cap
@@ -167,7 +161,7 @@ class Pass:
 
     def _probe(self, run: Run, device: torch.device) -> list[np.ndarray | None]:
         """One more reading of the bags serves all folds."""
-        if not any(map(_probes, self.folds)):
+        if all(fold.probe is None for fold in self.folds):
             return [None] * len(self.folds)
         inputs = self._inputs(device)
         chunks = prepared_chunks(

@@ -53,7 +53,7 @@ def run_all(jobs: Sequence[Job[Result]], advance: Advance | None = None) -> list
 
 
 def by_blocks(function: Callable[[BagSource], np.ndarray], bags: BagSource) -> np.ndarray:
-    """`function(bags)`, whose rows follow the bags, with blocks of them shared among any workers."""
+    """`function(bags)`, whose rows follow the bags, with blocks of them shared among workers."""
     if _workers.get() is None:
         return function(bags)
     blocks = np.cumsum(bags.sizes) * bags.width // _BLOCK_VALUES
