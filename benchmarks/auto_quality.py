@@ -2,7 +2,7 @@
 
     python benchmarks/auto_quality.py [PART ...]
 
-Needs the public data: set BAGWISE_DATA to its benchmarks folder. All parts take about ten minutes.
+Needs the public data: set BAGWISE_DATA to its benchmarks folder. All parts take about six minutes.
 """
 
 import os
@@ -91,7 +91,7 @@ def cells(ours, theirs):
 
 
 def binary_table(title, datasets, **how):
-    """Each cell is auto / forest. The last row's calibration error pools all predictions."""
+    """Each cell is auto / forest."""
 
     def measures(side):
         truth, probabilities = side["truth"].ravel(), side["probabilities"].ravel()
@@ -197,5 +197,7 @@ PARTS = {
 }
 
 if __name__ == "__main__":
+    if not PARTS.keys() >= set(sys.argv[1:]):
+        sys.exit(f"Name any of these parts, or none for all: {' '.join(PARTS)}")
     for part in sys.argv[1:] or PARTS:
         PARTS[part]()

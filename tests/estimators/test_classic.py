@@ -67,7 +67,9 @@ def test_the_class_with_witnesses_may_sort_first(name):
 
 def test_a_quadratic_method_refuses_large_data():
     bags = bw.Bags(np.zeros((60_000, 1)), [0, 30_000, 60_000])
-    with pytest.raises(bw.InputError, match=r"at most 50,000; got 60,000\. Use auto"):
+    with pytest.raises(
+        bw.InputError, match=r"at most 50,000 training instances; got 60,000\. Use auto"
+    ):
         model_named("mi-kernel").fit(bags, [0, 1])
 
 

@@ -102,7 +102,7 @@ def _fit_filters(examples: Examples, folds: list[Candidates], seed: int) -> None
             taught = replace(examples, y=np.column_stack([examples.y == label for label in pair]))
         models = MatchedFilter(random_state=seed).fit_splits(taught, [f.train for f in alike])
         for fold, model in zip(alike, models, strict=True):
-            held_out = vars(model).pop("held_out_")
+            held_out = model.__dict__.pop("held_out_")
             if pair and first_is_marked(held_out, fold.lesson, fold.target.classes):
                 fold.flip()
             column = 1 - fold.flipped
@@ -123,7 +123,7 @@ def _fit_networks(network: Network, examples: Examples, folds: list[Candidates])
         fitted = model.fit_splits(taught, [fold.train for fold in alike])
         for fold, each in zip(alike, fitted, strict=True):
             unknown = np.full(fold.lesson.targets.shape, np.nan)
-            fold.parts["network"] = each, vars(each).pop("held_out_", unknown)
+            fold.parts["network"] = each, each.__dict__.pop("held_out_", unknown)
 
 
 def _by_pair(
@@ -194,4 +194,4 @@ def _fit_pooled(
     model = kind(kinds=kinds, random_state=seed)
     y = lesson.targets[:, 0] if lesson.task == "binary" else own.y
     model.fit(own.bags, y, groups=own.groups, sample_weight=lesson.weights)
-    return {"pooled fields": (model, vars(model).pop("held_out_"))}
+    return {"pooled fields": (model, model.__dict__.pop("held_out_"))}

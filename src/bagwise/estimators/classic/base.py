@@ -32,7 +32,7 @@ class ClassicClassifier(Classifier):
     """A subclass gives `_learn` and `_evidence`, which see scaled bags."""
 
     _rules: ClassVar[dict[str, Rule]] = Classifier._rules | {"scale": one_of(*SCALES)}
-    #: Of a method that compares every pair, the most training bags and instances.
+    #: The most training bags and instances, beyond which time or memory would get out of hand.
     _most_bags: ClassVar[float] = np.inf
     _most_instances: ClassVar[float] = np.inf
     #: Whether the method needs dense rows. Wide ones are then cut to their leading components.
@@ -61,8 +61,8 @@ class ClassicClassifier(Classifier):
         ):
             if count > most:
                 raise InputError(
-                    f"{name} compares every pair of {what}, and takes at most {most:,}; "
-                    f"got {count:,}. Use auto, whose cost is linear."
+                    f"{name} takes at most {most:,} training {what}; got {count:,}. "
+                    "Use auto, which has no such limit."
                 )
         self.target_ = self._target(y)
         bags = self._loaded(examples.bags)

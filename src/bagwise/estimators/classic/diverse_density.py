@@ -28,6 +28,7 @@ class EMDD(ClassicClassifier):
     """
 
     _rules: ClassVar[dict[str, Rule]] = ClassicClassifier._rules | {"starts": whole(1, 1024)}
+    _most_bags = 10_000
     _dense = True
     _one_sided = True
 

@@ -31,6 +31,7 @@ class _InstanceMachine(ClassicClassifier):
         "gamma": POSITIVE,
         "landmarks": whole(1, 4096),
     }
+    _most_instances = 250_000
     _one_sided = True
 
     def __init__(
