@@ -124,6 +124,8 @@ def test_bad_input_is_named(name):
         model.fit(bags, Y)
     with pytest.raises(bw.InputError, match=r"Bag '5' .* infinite"):
         output(fitted(name), bags)
+    with pytest.raises(bw.InputError, match="no bags"):
+        output(fitted(name), Examples.of(BAGS).bags[:0])
     with pytest.raises(bw.InputError, match="Bag 1 has 3 columns"):
         model.fit([BAGS[0], BAGS[1][:, :3], *BAGS[2:]], Y)
     with pytest.raises(bw.InputError, match=r"3 columns.* 4"):

@@ -4,9 +4,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from every_estimator import named
+from every_estimator import named, output
 from hypothesis import given
 from hypothesis import strategies as st
+from model_files.make import inputs
 from safetensors import safe_open
 from safetensors.numpy import load_file, save_file
 from samples import planted_bags
@@ -39,6 +40,21 @@ def test_the_file_describes_itself(saved):
         assert file.metadata()["format_version"] == str(model_file.FORMAT_VERSION)
         assert json.loads(file.get_tensor("model.json").tobytes())["class"] == "RIEClassifier"
     assert bw.load(saved).get_params() == named("rie", hidden=4).get_params()
+
+
+KEPT = sorted((Path(__file__).parents[1] / "model_files").glob("v*/*.bagwise"))
+
+
+@pytest.mark.parametrize("path", KEPT, ids=lambda path: f"{path.parent.name}/{path.stem}")
+def test_files_of_every_format_version_still_give_their_outputs(path):
+    bags, _ = inputs()[path.stem.split("-")[0]]
+    expected = np.load(path.with_name("outputs.npz"))[path.stem]
+    np.testing.assert_allclose(output(bw.load(path), bags), expected, atol=1e-3)
+
+
+def test_every_format_version_has_kept_files():
+    versions = {int(path.parent.name[1:]) for path in KEPT}
+    assert versions == set(range(1, model_file.FORMAT_VERSION + 1))
 
 
 @given(data=st.data())

@@ -38,6 +38,18 @@ def test_it_learns_the_bags_and_finds_the_instance(params):
     assert found.count(0) >= 27
 
 
+@pytest.mark.parametrize(
+    ("labels", "positive"),
+    [(["normal", "cancer"], None), (["inactive", "active"], None), (["b", "a"], None), ([1, 0], 0)],
+)
+def test_the_order_of_two_labels_does_not_decide_which_has_the_witnesses(labels, positive):
+    model = rie(positive=positive).fit(BAGS, np.array(labels)[Y])
+    assert_allclose(
+        model.predict_proba(NEW)[:, ::-1], rie().fit(BAGS, Y).predict_proba(NEW), atol=1e-6
+    )
+    assert model.predict_instances(NEW[1:2])[0][:, 0].argmax() == 0
+
+
 def test_several_classes_each_find_their_instance():
     (bags, y), (new, truth) = (planted_bags(120, classes=4, seed=s, shift=6) for s in (0, 1))
     model = rie(steps=200).fit(bags, y)

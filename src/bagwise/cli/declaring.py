@@ -50,7 +50,7 @@ def _guarded(work: Callable[[], None]) -> None:
             warnings.showwarning = lambda message, *_, **__: say(f"Warning: {message}")
             return work()
     except KeyboardInterrupt:
-        say("Interrupted. No file was left half written.")
+        say("Interrupted. No file was left half written. With --checkpoint, training can resume.")
         raise typer.Exit(_INTERRUPTED) from None
     except BrokenPipeError:
         raise  # the reader has seen enough, and Typer ends quietly

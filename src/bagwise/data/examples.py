@@ -19,6 +19,8 @@ from bagwise.errors import InputError, listed
 def checked_bags(given: Any) -> BagSource:
     """Packed bags with no infinite value. Bags on disk are checked as they are read."""
     bags = as_bags(given)
+    if not len(bags):
+        raise InputError("Got no bags.")
     if isinstance(bags, Bags):
         refuse_infinities(bags)
     return bags

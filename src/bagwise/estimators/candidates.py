@@ -1,10 +1,9 @@
 """Fitting the models that `auto` chooses among, for many folds at once."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 from sklearn.base import clone
@@ -96,7 +95,10 @@ def fit_candidates(
 
 def _fit_filters(examples: Examples, folds: list[Candidates], seed: int) -> None:
     """For two classes, they look for the witnesses of each, and the better search is kept."""
-    for pair, alike in _by_pair(folds, lambda fold: fold.target.task == "binary"):
+    by_pair = defaultdict(list)
+    for fold in folds:
+        by_pair[tuple(fold.target.classes) if fold.target.task == "binary" else ()].append(fold)
+    for pair, alike in by_pair.items():
         taught = examples
         if pair:
             taught = replace(examples, y=np.column_stack([examples.y == label for label in pair]))
@@ -112,28 +114,17 @@ def _fit_filters(examples: Examples, folds: list[Candidates], seed: int) -> None
 
 
 def _fit_networks(network: Network, examples: Examples, folds: list[Candidates]) -> None:
-    for pair, alike in _by_pair(folds, lambda fold: fold.flipped):
-        model, taught = network, examples
-        if pair:
-            taught = replace(examples, y=examples.y == pair[0])
-            if isinstance(network.class_weight, Mapping):
-                given = {str(label): weight for label, weight in network.class_weight.items()}
-                weights = {label == pair[0]: given.get(str(label), 1.0) for label in pair}
-                model = clone(network).set_params(class_weight=weights)
-        fitted = model.fit_splits(taught, [fold.train for fold in alike])
+    by_positive = defaultdict(list)
+    for fold in folds:
+        binary = fold.target.task == "binary"
+        by_positive[fold.target.classes.tolist()[1 - fold.flipped] if binary else None].append(fold)
+    for positive, alike in by_positive.items():
+        model = clone(network).set_params(positive=positive)
+        fitted = model.fit_splits(examples, [fold.train for fold in alike])
         for fold, each in zip(alike, fitted, strict=True):
             unknown = np.full(fold.lesson.targets.shape, np.nan)
-            fold.parts["network"] = each, each.__dict__.pop("held_out_", unknown)
-
-
-def _by_pair(
-    folds: list[Candidates], recoded: Callable[[Candidates], bool]
-) -> Iterable[tuple[tuple[Any, ...], list[Candidates]]]:
-    """The folds that can share labels: those not `recoded`, and the rest by their two classes."""
-    groups = defaultdict(list)
-    for fold in folds:
-        groups[tuple(fold.target.classes) if recoded(fold) else ()].append(fold)
-    return groups.items()
+            fold.parts["network"] = each, each._oriented(each.__dict__.pop("held_out_", unknown))
+            each.flipped_ = False  # as a part, it speaks of the class that the lesson does
 
 
 def _suits_filter(bags: BagSource, fold: Candidates) -> bool:

@@ -9,12 +9,15 @@ from sklearn.base import clone
 from torch import nn
 
 from bagwise.data.examples import Examples
-from bagwise.data.folds import deal, strata_of
+from bagwise.data.folds import deal
+from bagwise.data.label_words import leaning
 from bagwise.data.source import BagSource
 from bagwise.data.target import Target
 from bagwise.errors import InputError, listed
+from bagwise.estimators.lessons import Lesson
 from bagwise.estimators.loss_search import LOSSES, Search, grid_of, with_losses
 from bagwise.estimators.networks import NetworkEstimator, recipe_of
+from bagwise.estimators.orientation import first_has_witnesses
 from bagwise.estimators.predictor import Classifier, Predictor, Regressor
 from bagwise.estimators.rie_defaults import rie_defaults
 from bagwise.estimators.rules import (
@@ -47,6 +50,8 @@ class _RIE(NetworkEstimator, Predictor):
         "encoder": NONE | instance_of(nn.Module, "a torch.nn.Module"),
     }
 
+    #: Whether the network scores the first of two classes, because it is the positive one.
+    flipped_: bool
     loss_weights_: dict[str, float]
     #: Where loss weights were given as lists, each combination's error out of fold.
     search_: pd.DataFrame
@@ -62,6 +67,7 @@ class _RIE(NetworkEstimator, Predictor):
         bag_weight: float | Sequence[float] = 1.0,
         regulariser_weight: float | Sequence[float] | str = "auto",
         relation: str = "weighted",
+        positive: Any = None,
         search_folds: int = 3,
         members: int | str = "auto",
         hold_out: bool = False,
@@ -88,6 +94,7 @@ class _RIE(NetworkEstimator, Predictor):
         self.bag_weight = bag_weight
         self.regulariser_weight = regulariser_weight
         self.relation = relation
+        self.positive = positive
         self.search_folds = search_folds
         self.members = members
         self.hold_out = hold_out
@@ -129,7 +136,7 @@ class _RIE(NetworkEstimator, Predictor):
         for model, fold, trained in zip(models, folds, results, strict=True):
             model._adopt(fold, trained)
             if trained.probed is not None:
-                model.held_out_ = _held_out(trained.probed, fold.weights == 0)
+                model.held_out_ = model._oriented(_held_out(trained.probed, fold.weights == 0))
         return models
 
     def _plan(self, examples: Examples, train: np.ndarray, seed: int) -> Search:
@@ -141,10 +148,12 @@ class _RIE(NetworkEstimator, Predictor):
         settings = self._settings(rie_defaults(own.bags.sizes, schema, target))
         grid = grid_of(settings, regression=target.task == "regression")
         members = int(settings["members"])
-        weights = np.tile(self._weights(own, target), (members, 1))
+        lesson = Lesson.of(target, own, self._weights(own, target))
+        self.flipped_ = target.task == "binary" and self._first_is_positive(own, lesson, seed)
+        targets = self._oriented(target.encode(y))
+        weights = np.tile(lesson.weights.astype(np.float32), (members, 1))
         if self.hold_out and members > 1:
-            strata = strata_of(y, regression=target.task == "regression")
-            slices = deal(len(y), members, np.random.default_rng(seed), strata, own.groups)
+            slices = deal(len(y), members, np.random.default_rng(seed), lesson.strata, own.groups)
             held = slices == np.arange(members)[:, None]
             weights[held & ~held.all(axis=1, keepdims=True)] = 0
         design = RIEDesign(
@@ -156,8 +165,24 @@ class _RIE(NetworkEstimator, Predictor):
             (grid[0],) * members,
         )
         recipe, probe = recipe_of(settings, len(train)), train if self.hold_out else None
-        fold = Fold(train, schema, design, recipe, target.encode(y), weights, probe)
+        fold = Fold(train, schema, design, recipe, targets, weights, probe)
         return Search.plan(examples, fold, grid, self.search_folds, seed, self._schema)
+
+    def _first_is_positive(self, own: Examples, lesson: Lesson, seed: int) -> bool:
+        classes = self.target_.classes
+        if self.positive is not None:
+            if self.positive not in classes.tolist():
+                raise InputError(
+                    f"positive must be one of {listed(classes)}; got {self.positive!r}."
+                )
+            return bool(self.positive == classes[0])
+        if lean := leaning(*classes.tolist()):
+            return lean > 0
+        return first_has_witnesses(own.bags, lesson, classes, self.kinds, seed)
+
+    def _oriented(self, scores: np.ndarray) -> np.ndarray:
+        """Between the scores of the network and those of `target_`, either way."""
+        return 1 - scores if self.flipped_ else scores
 
     def _weights(self, own: Examples, target: Target) -> np.ndarray:
         """Class weights times sample weights, with a mean of 1."""
@@ -182,12 +207,13 @@ class _RIE(NetworkEstimator, Predictor):
 
     def _scores(self, bags: BagSource) -> np.ndarray:
         setting = self.device, self.precision, self.encoder
-        return self.network_.bag_outputs(bags, lambda scores: scores.mean(dim=0), *setting)
+        return self._oriented(self.network_.bag_outputs(bags, lambda x: x.mean(dim=0), *setting))
 
     def _instance_scores(self, bags: BagSource) -> np.ndarray:
         if not self.loss_weights_["instance_weight"]:
             return super()._instance_scores(bags)
-        return self.network_.instance_scores(bags, self.device, self.precision, self.encoder)
+        setting = self.device, self.precision, self.encoder
+        return self._oriented(self.network_.instance_scores(bags, *setting))
 
 
 @saved("RIEClassifier")
@@ -205,6 +231,9 @@ class RIEClassifier(_RIE, Classifier):
         is chosen by `search_folds`-fold cross-validation inside the training bags.
     relation
         Of the regulariser: "weighted" or "hard".
+    positive
+        Of two classes, the one that a single instance can give away. By default the larger number,
+        the word that sounds like a finding, or else the one that a quick witness model favours.
     members, hold_out
         The size of the ensemble. With `hold_out`, each member leaves out a different slice of the
         training bags, which gives out-of-fold scores in `held_out_`.

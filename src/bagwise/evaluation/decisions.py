@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Self
@@ -11,24 +10,9 @@ import numpy as np
 import pandas as pd
 
 from bagwise.data import metrics
+from bagwise.data.label_words import leaning
 from bagwise.data.target import Target
 from bagwise.errors import InputError, nearest
-
-# fmt: off
-_NEGATIVE_WORDS = frozenset({
-    "0", "absent", "alive", "allowed", "authentic", "background", "benign", "clean", "control",
-    "controls", "ctrl", "f", "false", "fine", "free", "genuine", "good", "ham", "harmless",
-    "healthy", "inactive", "legit", "legitimate", "low", "n", "neg", "negative", "no", "non",
-    "none", "normal", "not", "ok", "other", "others", "pass", "passed", "real", "rest", "safe",
-    "stable", "survived", "valid", "wild", "wildtype", "without", "wt",
-})
-_POSITIVE_WORDS = frozenset({
-    "1", "abnormal", "active", "anomaly", "attack", "bad", "cancer", "case", "defect", "defective",
-    "disease", "diseased", "fail", "failed", "fake", "fault", "faulty", "fraud", "high", "infected",
-    "malicious", "malignant", "malware", "metastasis", "mutant", "mutated", "phishing", "pos",
-    "positive", "present", "sick", "spam", "t", "toxic", "true", "tumor", "tumour", "y", "yes",
-})
-# fmt: on
 
 
 def likely_positive(y: np.ndarray) -> Any:
@@ -39,21 +23,7 @@ def likely_positive(y: np.ndarray) -> Any:
     """
     counts = pd.Series(y).value_counts().sort_index()
     first, second = counts.index.tolist()
-    numbers = pd.to_numeric(counts.index, errors="coerce")
-    if not numbers.isna().any():
-        return first if numbers[0] > numbers[1] else second
-    lean = _leaning(first, second) - _leaning(second, first) or counts[second] - counts[first]
-    return first if lean > 0 else second
-
-
-def _leaning(label: Any, other: Any) -> int:
-    """Above zero for a label that sounds like a finding, below for one that sounds like none."""
-    text, other = str(label).casefold(), str(other).casefold()
-    words = set(re.findall(r"[^\W_]+", text)) - set(re.findall(r"[^\W_]+", other))
-    denial = text in {prefix + other for prefix in ("non", "not", "no", "un", "in")}
-    if words & _NEGATIVE_WORDS or text.endswith("-") or (denial and other not in _NEGATIVE_WORDS):
-        return -1
-    return int(bool(words & _POSITIVE_WORDS) or text.endswith("+"))
+    return first if (leaning(first, second) or counts[second] - counts[first]) > 0 else second
 
 
 def named_class(name: Any, classes: np.ndarray) -> Any:
