@@ -26,7 +26,7 @@ def rie_defaults(sizes: np.ndarray, schema: Schema, target: Target) -> dict[str,
         "max_instances": 2 * LARGE_BAG,
     }
     if schema.scaler is not None and schema.scaler.is_sparse:
-        defaults["regulariser_weight"] = 1.0  # on mostly-zero data it helps to find instances
+        defaults["regulariser_weight"] = 1.0  # this harms dense data, but not mostly-zero data
     if schema.scaler is None:
         # Each field of text has a table of weights, which every step updates in full.
         defaults["hidden"] = 64
