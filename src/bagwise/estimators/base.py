@@ -14,6 +14,7 @@ from bagwise.data.examples import Examples, checked_bags
 from bagwise.data.source import BagSource
 from bagwise.errors import InputError
 from bagwise.estimators import rules
+from bagwise.training.threads import one_blas_thread
 from bagwise.training.workers import run_all
 
 
@@ -46,7 +47,8 @@ class BagEstimator(BaseEstimator):
         sizes = examples.bags.sizes
         if not all(sizes[train].any() for train in trains):
             raise InputError("There is nothing to learn from: every training bag is empty.")
-        return self._fit_many(examples, trains)
+        with one_blas_thread():
+            return self._fit_many(examples, trains)
 
     def _fit_many(self, examples: Examples, trains: Sequence[np.ndarray]) -> list[Self]:
         """Override where splits can share work."""

@@ -11,6 +11,7 @@ from bagwise.errors import InputError
 METHODS = ("kmeans", "spectral", "hdbscan")
 
 MOST_FOUND = 30  # clusters, when their number is not given
+_TIE = 0.02  # of the silhouette, which favours merging clusters that overlap
 _SAMPLES = {"silhouette": 1500, "kmeans": 20_000, "spectral": 2000, "hdbscan": 5000}
 
 
@@ -44,7 +45,7 @@ def _most(points: np.ndarray) -> int:
 
 
 def _best_count(points: np.ndarray, rng: np.random.Generator) -> int:
-    """The number of k-means clusters with the best silhouette, on a sample."""
+    """The most k-means clusters whose silhouette, on a sample, ties with the best."""
     from sklearn.cluster import kmeans_plusplus
     from sklearn.metrics import silhouette_score
 
@@ -61,7 +62,7 @@ def _best_count(points: np.ndarray, rng: np.random.Generator) -> int:
         labels = squared_distances(points, settled(points, starts[:count])).argmin(axis=1)
         if (found := len(np.unique(labels))) > 1:
             scores[found] = silhouette_score(distances, labels, metric="precomputed")
-    return max(scores, key=scores.__getitem__)
+    return max(count for count, score in scores.items() if score >= max(scores.values()) - _TIE)
 
 
 def _hdbscan(points: np.ndarray, count: int | None) -> np.ndarray:

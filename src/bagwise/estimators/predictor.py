@@ -12,6 +12,7 @@ from bagwise.data.examples import Examples
 from bagwise.data.source import BagSource, gathered
 from bagwise.data.target import Target
 from bagwise.estimators.base import BagEstimator
+from bagwise.training.threads import one_blas_thread
 from bagwise.training.workers import by_blocks
 
 _CHUNK_VALUES = 2**24
@@ -50,7 +51,8 @@ class Predictor(BagEstimator):
         """Each instance's signed contribution to each class of its bag's prediction."""
         from bagwise.estimators.explanation import explain
 
-        return explain(self, self._bags(X))
+        with one_blas_thread():
+            return explain(self, self._bags(X))
 
 
 class Classifier(ClassifierMixin, Predictor):

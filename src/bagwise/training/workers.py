@@ -13,6 +13,7 @@ from bagwise.data.source import BagSource
 from bagwise.errors import InputError, require
 from bagwise.progress import Advance
 from bagwise.training import checkpoints
+from bagwise.training.threads import one_blas_thread
 
 Result = TypeVar("Result")
 Job = Callable[[], Result]
@@ -54,6 +55,7 @@ def run_all(jobs: Sequence[Job[Result]], advance: Advance | None = None) -> list
 
 def by_blocks(function: Callable[[BagSource], np.ndarray], bags: BagSource) -> np.ndarray:
     """`function(bags)`, whose rows follow the bags, with blocks of them shared among workers."""
+    function = partial(_alone, function)
     if _workers.get() is None:
         return function(bags)
     blocks = np.cumsum(bags.sizes) * bags.width // _BLOCK_VALUES
@@ -61,6 +63,11 @@ def by_blocks(function: Callable[[BagSource], np.ndarray], bags: BagSource) -> n
     if len(parts) == 1 and isinstance(bags, Bags):
         return function(bags)
     return np.concatenate(run_all([partial(function, bags.take(part)) for part in parts]))
+
+
+def _alone(function: Callable[..., Result], *arguments: Any) -> Result:
+    with one_blas_thread():
+        return function(*arguments)
 
 
 def _as_completed(jobs: Sequence[Job[Result]], workers: Any) -> Iterator[tuple[int, Result]]:
@@ -97,7 +104,7 @@ class _Task:
 
     def __call__(self) -> tuple[int, Any]:
         with using(n_jobs=1), checkpoints.keeping(*(self._kept or (None,))):
-            return self._position, self._job()
+            return self._position, _alone(self._job)
 
 
 def _connected(address: str) -> Any:
