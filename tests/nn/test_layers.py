@@ -29,7 +29,7 @@ def assert_same_with_gradients(actual, expected, inputs):
 
 @pytest.mark.parametrize(
     ("rows", "inputs", "outputs"),
-    [(5, 3, 20), (40, 8, 1), (40, 8, 3), (80, 50, 20), (1024, 128, 128)],
+    [(5, 3, 20), (40, 8, 1), (40, 8, 3), (80, 50, 20), (1100, 128, 128)],
 )
 @pytest.mark.parametrize("groups", [1, 2, 4])
 def test_every_route_of_a_dense_layer_is_the_plain_product(rows, inputs, outputs, groups):

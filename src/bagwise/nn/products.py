@@ -8,6 +8,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 _LARGE = 2**24  # multiplications, from which oneDNN repays its start-up
+_ROWS = 128
 _THIN = 16  # outputs
 
 
@@ -19,6 +20,11 @@ def dense_product(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
     groups, rows, inputs = x.shape
     members, _, outputs = weight.shape
     share = members // groups
+    large = rows * inputs * outputs >= _LARGE and outputs >= _THIN
+    if (large or x.dtype != torch.float32) and rows % _ROWS and not torch.is_grad_enabled():
+        # oneDNN compiles and keeps code for each shape, and every slide has a size of its own.
+        padded = F.pad(x, (0, 0, 0, -rows % _ROWS))
+        return dense_product(padded, weight, bias)[:, :rows].contiguous()
     if x.dtype != weight.dtype:
         weight, bias = weight.to(x.dtype), bias.to(x.dtype)
     if share > 1 and rows >= 4 * outputs and inputs >= 2 * outputs:
@@ -26,7 +32,6 @@ def dense_product(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
         weight = weight.view(groups, share, inputs, outputs).transpose(1, 2).flatten(2)
         wide = dense_product(x, weight, bias.view(groups, 1, -1))
         return wide.view(groups, rows, share, outputs).transpose(1, 2).contiguous().flatten(0, 1)
-    large = rows * inputs * outputs >= _LARGE and outputs >= _THIN
     if large and x.is_cpu and x.dtype == torch.float32 and torch.backends.mkldnn.is_available():
         parts = [_by_onednn(x[at // share], weight[at], bias[at]) for at in range(members)]
         return torch.stack(parts) if members > 1 else parts[0][None]
