@@ -37,9 +37,10 @@ def using(n_jobs: int | None = None, client: Any = None) -> Iterator[None]:
     with ExitStack() as stack:
         if isinstance(client, str):
             client = stack.enter_context(_connected(client))
-        chosen = client if client is not None else None if n_jobs == 1 else n_jobs
-        if chosen is not None or n_jobs == 1:
-            stack.callback(_workers.reset, _workers.set(chosen))
+        if client is not None:
+            stack.callback(_workers.reset, _workers.set(client))
+        elif n_jobs is not None:
+            stack.callback(_workers.reset, _workers.set(None if n_jobs == 1 else n_jobs))
         yield
 
 
