@@ -17,8 +17,8 @@ from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 import bagwise as bw
 from bagwise.data import metrics
 from bagwise.data.nodes import dense
+from bagwise.data.reductions import bag_maxima, bag_sums
 from bagwise.datasets.digits import digit_bags
-from bagwise.estimators.reductions import bag_maxima, bag_sums
 
 SEED = 0  # the defaults were developed on other folds
 TREES = 200

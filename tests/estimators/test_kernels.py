@@ -9,9 +9,9 @@ from scipy import sparse
 from scipy.special import expit, softmax
 
 import bagwise as bw
+from bagwise.data import reductions
 from bagwise.data.metrics import calibration_error
 from bagwise.data.nodes import dense, offsets_of
-from bagwise.estimators import reductions
 from bagwise.estimators.blending import Blend
 from bagwise.estimators.kernels import ridge
 from bagwise.estimators.kernels.basis import Basis

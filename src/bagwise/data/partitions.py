@@ -3,12 +3,9 @@
 import numpy as np
 from scipy.linalg import eigh
 
+from bagwise.data.reductions import squared_distances
+
 _SCALE_NEIGHBOUR = 7
-
-
-def squared_distances(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    """[len(a), len(b)]"""
-    return np.maximum((a * a).sum(axis=1)[:, None] - 2 * a @ b.T + (b * b).sum(axis=1), 0)
 
 
 def means_by(labels: np.ndarray, points: np.ndarray) -> np.ndarray:

@@ -9,6 +9,7 @@ from sklearn.base import clone
 
 from bagwise.data.examples import Examples
 from bagwise.data.nodes import offsets_of
+from bagwise.data.reductions import bag_maxima, bag_sums
 from bagwise.data.schema import Schema
 from bagwise.data.source import BagSource
 from bagwise.estimators.blending import Blend, evidence_of, losses
@@ -16,7 +17,6 @@ from bagwise.estimators.candidates import Candidates, Network, fit_candidates
 from bagwise.estimators.kernels.model import BagKernels
 from bagwise.estimators.predictor import Classifier, Predictor, Regressor
 from bagwise.estimators.rare_classes import lifts
-from bagwise.estimators.reductions import bag_maxima, bag_sums
 from bagwise.estimators.rie import RIEClassifier, RIERegressor
 from bagwise.estimators.rules import Rule
 from bagwise.saved import saved

@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
-from bagwise.data.partitions import settled, spectral_clusters, squared_distances
+from bagwise.data.partitions import settled, spectral_clusters
+from bagwise.data.reductions import squared_distances
 from bagwise.errors import InputError
 
 METHODS = ("kmeans", "spectral", "hdbscan")

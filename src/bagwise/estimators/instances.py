@@ -8,8 +8,8 @@ from scipy import sparse
 
 from bagwise.data.bags import Bags
 from bagwise.data.nodes import Matrix
+from bagwise.data.reductions import bag_sums, squared_lengths, times_rows, with_data
 from bagwise.data.schema import Schema
-from bagwise.estimators.reductions import bag_sums, squared_lengths, times_rows, with_data
 from bagwise.saved import saved
 
 _LARGEST = 1e12  # times the usual value

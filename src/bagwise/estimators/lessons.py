@@ -8,8 +8,8 @@ import pandas as pd
 
 from bagwise.data.examples import Examples
 from bagwise.data.folds import strata_of
+from bagwise.data.reductions import spread_sample
 from bagwise.data.target import Target, Task
-from bagwise.estimators.reductions import spread_sample
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,11 +11,11 @@ from scipy.special import expit, log_expit, softmax
 from bagwise.data.bags import Bags
 from bagwise.data.folds import deal
 from bagwise.data.nodes import Matrix
+from bagwise.data.reductions import bag_sums, pooled, squared_lengths, with_data
 from bagwise.data.source import BagSource
 from bagwise.data.target import Task
 from bagwise.estimators.instances import Instances, polar, usage
 from bagwise.estimators.lessons import Lesson
-from bagwise.estimators.reductions import bag_sums, pooled, squared_lengths, with_data
 from bagwise.saved import saved
 
 MEMBERS = 5

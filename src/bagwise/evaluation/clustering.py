@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from bagwise.data.partitions import means_by, squared_distances
+from bagwise.data.partitions import means_by
+from bagwise.data.reductions import squared_distances
 from bagwise.errors import InputError
 
 if TYPE_CHECKING:

@@ -7,10 +7,10 @@ from scipy.special import logit
 
 from bagwise.data.bags import Bags
 from bagwise.data.nodes import Matrix
+from bagwise.data.reductions import pooled
 from bagwise.estimators.classic.base import ClassicClassifier, mean_squared_distance
 from bagwise.estimators.classic.nearest import distances_to_bags
 from bagwise.estimators.lessons import Lesson
-from bagwise.estimators.reductions import pooled
 from bagwise.estimators.rules import Rule, whole
 from bagwise.saved import saved
 

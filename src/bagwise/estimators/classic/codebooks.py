@@ -11,8 +11,8 @@ from sklearn.mixture import GaussianMixture
 
 from bagwise.data.bags import Bags
 from bagwise.data.nodes import Matrix
+from bagwise.data.reductions import pooled, spread_sample, squared_distances, unit_rows
 from bagwise.estimators.classic.base import VectorClassifier
-from bagwise.estimators.reductions import pooled, spread_sample, squared_distances, unit_rows
 from bagwise.estimators.rules import Rule, whole
 from bagwise.saved import saved
 

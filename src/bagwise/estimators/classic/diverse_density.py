@@ -7,10 +7,10 @@ from scipy.optimize import minimize
 
 from bagwise.data.bags import Bags
 from bagwise.data.nodes import Matrix
+from bagwise.data.reductions import best_rows, pooled, spread_sample
 from bagwise.estimators.blending import Blend
 from bagwise.estimators.classic.base import ClassicClassifier, mean_squared_distance
 from bagwise.estimators.lessons import Lesson
-from bagwise.estimators.reductions import best_rows, pooled, spread_sample
 from bagwise.estimators.rules import Rule, whole
 from bagwise.saved import saved
 

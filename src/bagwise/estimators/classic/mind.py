@@ -4,9 +4,9 @@ import numpy as np
 
 from bagwise.data.bags import Bags
 from bagwise.data.nodes import Matrix
+from bagwise.data.reductions import pooled
 from bagwise.estimators.classic.base import VectorClassifier, mean_squared_distance
 from bagwise.estimators.classic.nearest import distances_to_bags
-from bagwise.estimators.reductions import pooled
 from bagwise.saved import saved
 
 

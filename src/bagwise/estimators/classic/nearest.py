@@ -4,7 +4,7 @@ import numpy as np
 
 from bagwise.data.bags import Bags
 from bagwise.data.nodes import Matrix
-from bagwise.estimators.reductions import bag_maxima, products, squared_lengths
+from bagwise.data.reductions import bag_maxima, products, squared_lengths
 
 
 def distances_to_bags(bags: Bags, instances: Matrix, offsets: np.ndarray) -> np.ndarray:

@@ -9,9 +9,9 @@ from scipy import sparse
 
 from bagwise.data.bags import Bags
 from bagwise.data.nodes import Matrix
+from bagwise.data.reductions import bag_sums, squared_distances
 from bagwise.estimators.classic.base import KernelClassifier, mean_squared_distance
 from bagwise.estimators.lessons import Lesson
-from bagwise.estimators.reductions import bag_sums, squared_distances
 from bagwise.estimators.rules import POSITIVE, Rule, several
 from bagwise.saved import saved
 

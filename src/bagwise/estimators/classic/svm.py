@@ -6,15 +6,15 @@ import numpy as np
 
 from bagwise.data.bags import Bags
 from bagwise.data.nodes import Matrix
-from bagwise.estimators.classic.base import ClassicClassifier, mean_squared_distance
-from bagwise.estimators.lessons import Lesson
-from bagwise.estimators.reductions import (
+from bagwise.data.reductions import (
     bag_sums,
     best_rows,
     pooled,
     spread_sample,
     squared_distances,
 )
+from bagwise.estimators.classic.base import ClassicClassifier, mean_squared_distance
+from bagwise.estimators.lessons import Lesson
 from bagwise.estimators.rules import POSITIVE, Rule, whole
 from bagwise.saved import saved
 

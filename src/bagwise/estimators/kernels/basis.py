@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from bagwise.data.nodes import Matrix
-from bagwise.estimators.reductions import products, squared_distances, squared_lengths
+from bagwise.data.reductions import products, squared_distances, squared_lengths
 from bagwise.saved import saved
 
 _KNOTS = 8

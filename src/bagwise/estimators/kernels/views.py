@@ -8,11 +8,7 @@ from scipy import sparse
 
 from bagwise.data.bags import Bags
 from bagwise.data.nodes import Matrix, Numbers
-from bagwise.data.schema import Schema
-from bagwise.data.source import BagSource
-from bagwise.data.target import Task
-from bagwise.estimators.instances import Instances, polar, usage
-from bagwise.estimators.reductions import (
+from bagwise.data.reductions import (
     pooled,
     products,
     spread_sample,
@@ -22,6 +18,10 @@ from bagwise.estimators.reductions import (
     unit_rows,
     with_data,
 )
+from bagwise.data.schema import Schema
+from bagwise.data.source import BagSource
+from bagwise.data.target import Task
+from bagwise.estimators.instances import Instances, polar, usage
 from bagwise.saved import saved
 
 _LANDMARKS = 384

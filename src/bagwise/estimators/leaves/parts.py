@@ -10,6 +10,7 @@ import numpy as np
 
 from bagwise.data.fields.features import side_by_side
 from bagwise.data.nodes import Matrix
+from bagwise.data.reductions import products, squared_distances
 from bagwise.data.target import Task
 from bagwise.estimators.blending import evidence_of
 from bagwise.estimators.kernels.ridge import OFFSET, dual_ridge, goals_of
@@ -17,7 +18,6 @@ from bagwise.estimators.leaves.linear import fit_linear, outputs_of
 from bagwise.estimators.leaves.pooling import Leaves
 from bagwise.estimators.leaves.trees import Trees, boosted_trees, extra_trees, forest
 from bagwise.estimators.lessons import Lesson
-from bagwise.estimators.reductions import products, squared_distances
 from bagwise.saved import saved
 
 _FEW_BAGS = 600  # up to which every kernel is tried

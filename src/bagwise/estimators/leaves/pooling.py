@@ -16,10 +16,10 @@ from bagwise.data.bags import Bags
 from bagwise.data.fields.features import Features, side_by_side
 from bagwise.data.json_node import Json
 from bagwise.data.nodes import Bag, Matrix, Node, Record, Text
+from bagwise.data.reductions import bag_maxima, bag_sums, squared_lengths, stacked, times_rows
 from bagwise.data.schema import Schema
 from bagwise.data.source import BagSource
 from bagwise.data.strings import in_use, per_row
-from bagwise.estimators.reductions import bag_maxima, bag_sums, squared_lengths, stacked, times_rows
 from bagwise.saved import saved
 
 _RUN_LOAD = 2**14  # pooled at a time, as `_load` counts it
