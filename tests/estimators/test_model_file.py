@@ -1,19 +1,24 @@
 import json
 import pickle
+import pkgutil
+import re
+from importlib import import_module
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
-from every_estimator import named, output
+from every_estimator import named
 from hypothesis import given
 from hypothesis import strategies as st
-from model_files.make import inputs
+from model_files.make import COMMANDS, outputs, predicted
 from safetensors import safe_open
 from safetensors.numpy import load_file, save_file
 from samples import planted_bags
 
 import bagwise as bw
 from bagwise.estimators import model_file
+from bagwise.saved import CLASSES
 
 BAGS, Y = planted_bags(12)
 
@@ -46,10 +51,25 @@ KEPT = sorted((Path(__file__).parents[1] / "model_files").glob("v*/*.bagwise"))
 
 
 @pytest.mark.parametrize("path", KEPT, ids=lambda path: f"{path.parent.name}/{path.stem}")
-def test_files_of_every_format_version_still_give_their_outputs(path):
-    bags, _ = inputs()[path.stem.split("-")[0]]
-    expected = np.load(path.with_name("outputs.npz"))[path.stem]
-    np.testing.assert_allclose(output(bw.load(path), bags), expected, atol=1e-3)
+def test_files_of_every_format_version_still_give_their_outputs(path, tmp_path):
+    if path.stem in COMMANDS:
+        expected = pd.read_csv(path.with_suffix(".csv"))
+        pd.testing.assert_frame_equal(predicted(path, tmp_path), expected, atol=1e-3)
+        return
+    expected = np.load(path.with_name("outputs.npz"))
+    for key, found in outputs(path.stem, bw.load(path)).items():
+        if found.dtype.kind == "f":
+            np.testing.assert_allclose(found, expected[key], atol=1e-3, err_msg=key)
+        else:
+            np.testing.assert_array_equal(found, expected[key], err_msg=key)
+
+
+def test_no_saved_class_lacks_a_kept_file():
+    for module in pkgutil.walk_packages(bw.__path__, "bagwise."):
+        import_module(module.name)
+    current = [path for path in KEPT if path.parent.name == f"v{model_file.FORMAT_VERSION}"]
+    kept = {tag for path in current for tag in re.findall(rb'"class": "(\w+)"', path.read_bytes())}
+    assert {tag.decode() for tag in kept} == set(CLASSES)
 
 
 def test_every_format_version_has_kept_files():
