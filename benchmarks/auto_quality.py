@@ -15,10 +15,10 @@ from measure import print_table
 from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 
 import bagwise as bw
-from bagwise.data import metrics
 from bagwise.data.nodes import dense
-from bagwise.data.reductions import bag_maxima, bag_sums
+from bagwise.data.segments import segment_max, segment_sum
 from bagwise.datasets.digits import digit_bags
+from bagwise.tasks import metrics
 
 SEED = 0  # the defaults were developed on other folds
 TREES = 200
@@ -33,8 +33,8 @@ def public(path):
 def pooled_features(bags):
     """Each column's mean, maximum and minimum, and the size of the bag."""
     values, sizes = dense(bags.values).astype(np.float32), bags.sizes[:, None]
-    means = bag_sums(values, bags.offsets) / sizes
-    return np.hstack([means, *(bag_maxima(v, bags.offsets) for v in (values, -values)), sizes])
+    means = segment_sum(values, bags.offsets) / sizes
+    return np.hstack([means, *(segment_max(v, bags.offsets) for v in (values, -values)), sizes])
 
 
 def positive(forest, features):

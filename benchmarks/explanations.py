@@ -8,9 +8,9 @@ import numpy as np
 from measure import in_fresh_process, print_table, timed, watched
 
 import bagwise as bw
-from bagwise.data.metrics import roc_auc
 from bagwise.datasets.digits import digit_bags
-from bagwise.estimators.explanation import contributions
+from bagwise.estimators.explain.contributions import contributions
+from bagwise.tasks.metrics import roc_auc
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 from faithfulness import exact_shapley, removal_effects

@@ -17,7 +17,7 @@ from scipy import sparse
 
 import bagwise as bw
 from bagwise.data.convert import as_bags
-from bagwise.estimators.catalogue import MODELS
+from bagwise.estimators.registry import MODELS
 
 
 def gaussian(bags, size, width, classes=2):

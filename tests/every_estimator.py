@@ -4,8 +4,8 @@ import numpy as np
 from sklearn.base import is_classifier, is_regressor
 
 import bagwise as bw
-from bagwise.estimators.catalogue import MODELS
-from bagwise.estimators.embedder import LOSSES
+from bagwise.estimators.embedding.embedder import LOSSES
+from bagwise.estimators.registry import MODELS
 
 
 def named(name, **params):

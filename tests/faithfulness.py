@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from bagwise.estimators.explanation import contributions
+from bagwise.estimators.explain.contributions import contributions
 
 
 def removal_effects(model, bags, removed=3, draws=10):

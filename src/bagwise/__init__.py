@@ -7,21 +7,21 @@ __version__ = "0.1.0"
 
 # Names load on first use, so that `bagwise --help` does not wait for PyTorch.
 _HOMES = {
-    "BagClassifier": "estimators.auto",
-    "BagClusterer": "estimators.clusterer",
-    "BagEmbedder": "estimators.embedder",
-    "BagNeighbors": "estimators.neighbors",
-    "BagRegressor": "estimators.auto",
+    "BagClassifier": "estimators.auto.estimator",
+    "BagClusterer": "estimators.embedding.clusterer",
+    "BagEmbedder": "estimators.embedding.embedder",
+    "BagNeighbors": "estimators.embedding.neighbors",
+    "BagRegressor": "estimators.auto.estimator",
     "Bags": "data.bags",
     "Dataset": "data.dataset",
     "InputError": "errors",
-    "RIEClassifier": "estimators.rie",
-    "RIERegressor": "estimators.rie",
+    "RIEClassifier": "estimators.neural.rie",
+    "RIERegressor": "estimators.neural.rie",
     "cross_validate": "evaluation.cross_validation",
     "keeping": "training.checkpoints",
-    "load": "estimators.model_file",
-    "make_model": "estimators.catalogue",
-    "read": "io.reading",
+    "load": "estimators.base",
+    "make_model": "estimators.registry",
+    "read": "io.read",
     "using": "training.workers",
 }
 _PACKAGES = ("datasets", "report")

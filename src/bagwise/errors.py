@@ -21,7 +21,7 @@ def listed(items: Iterable[object], most: int = 5) -> str:
     return shown if len(items) <= most else f"{shown} and {len(items) - most:,} more"
 
 
-def nearest(name: str, known: Iterable[object]) -> str:
+def did_you_mean(name: str, known: Iterable[object]) -> str:
     """A sentence that offers the known name most like `name`, or else lists them."""
     folded = {str(item).casefold(): str(item) for item in known}
     close = get_close_matches(name.casefold(), folded, n=1)

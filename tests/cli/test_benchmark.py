@@ -9,8 +9,8 @@ from samples import planted_bags
 from bagwise import Dataset, InputError
 from bagwise.data.convert import as_bags
 from bagwise.data.examples import Examples
-from bagwise.estimators.embedder import BagEmbedder
-from bagwise.evaluation.papers import embeddings, rie
+from bagwise.estimators.embedding.embedder import BagEmbedder
+from bagwise.reproduce import embeddings, rie
 
 RIE = "benchmark rie --sets musk1,fox,messidor --folds 2 -o out"
 RIE += " --methods rie-paper --methods 'paper-no-*'"

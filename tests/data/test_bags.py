@@ -8,10 +8,10 @@ from scipy import sparse
 
 import bagwise as bw
 from bagwise.data.convert import as_bags
-from bagwise.data.folds import deal
+from bagwise.data.folds import assign_folds
 from bagwise.data.nodes import Numbers
-from bagwise.data.scaling import Scaler
-from bagwise.data.target import Target
+from bagwise.preprocessing.scaling import Scaler
+from bagwise.tasks.target import Target
 
 SIZES = st.lists(st.integers(0, 9), min_size=1, max_size=8).filter(any)
 
@@ -105,9 +105,11 @@ def test_folds_keep_groups_whole_and_spread_classes(seed, folds):
     groups = rng.permutation(np.arange(120) // 3)
     y = groups < 10
     for kept in (groups, None):
-        fold = deal(120, folds, rng, y, kept)
+        fold = assign_folds(120, folds, rng, y, kept)
         assert np.ptp(np.bincount(fold[y], minlength=folds)) <= (1 if kept is None else 3)
-    assert (pd.Series(deal(120, folds, rng, y, groups)).groupby(groups).nunique() == 1).all()
+    assert (
+        pd.Series(assign_folds(120, folds, rng, y, groups)).groupby(groups).nunique() == 1
+    ).all()
 
 
 def test_an_instance_that_shows_no_class_is_sure_of_none():

@@ -10,9 +10,9 @@ from samples import planted_bags
 from scipy import sparse
 
 import bagwise as bw
-from bagwise.data.metrics import calibration_error, roc_auc
-from bagwise.estimators import flat_parts
-from bagwise.estimators.kernels import model as kernel_model
+from bagwise.estimators.auto import flat_parts
+from bagwise.estimators.auto import kernels as kernel_model
+from bagwise.tasks.metrics import calibration_error, roc_auc
 
 
 def fit(bags, y, **how):

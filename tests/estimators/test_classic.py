@@ -9,8 +9,8 @@ from sklearn.svm import LinearSVC
 
 import bagwise as bw
 from bagwise.data.convert import as_bags
-from bagwise.estimators.catalogue import MODELS
 from bagwise.estimators.classic.svm import _machine
+from bagwise.estimators.registry import MODELS
 
 CLASSIC = [name for name, (module, *_) in MODELS.items() if module.startswith("classic.")]
 

@@ -7,9 +7,9 @@ from sklearn.cluster import AgglomerativeClustering
 from sklearn.mixture import GaussianMixture
 
 import bagwise as bw
-from bagwise.data.partitions import spectral_clusters
-from bagwise.data.thinning import halves
+from bagwise.data.kmeans import spectral_clusters
 from bagwise.evaluation import clustering
+from bagwise.nn.augment import halves
 
 BAGS, Y = planted_bags(150, classes=3, shift=6, sizes=(1, 8))
 FAMILIES, FAMILY = family_bags()

@@ -9,14 +9,14 @@ from scipy import sparse
 from scipy.special import expit, softmax
 
 import bagwise as bw
-from bagwise.data import reductions
-from bagwise.data.metrics import calibration_error
+from bagwise.data import segments
 from bagwise.data.nodes import dense, offsets_of
-from bagwise.estimators.blending import Blend
-from bagwise.estimators.kernels import ridge
-from bagwise.estimators.kernels.basis import Basis
-from bagwise.estimators.lessons import Lesson
-from bagwise.estimators.rare_classes import lifts
+from bagwise.estimators import linear
+from bagwise.estimators.auto.kernel_basis import Basis
+from bagwise.estimators.auto.thresholds import lifts
+from bagwise.estimators.stacking import Blend
+from bagwise.estimators.targets import Lesson
+from bagwise.tasks.metrics import calibration_error
 
 
 @given(
@@ -27,7 +27,7 @@ from bagwise.estimators.rare_classes import lifts
 def test_pooling_in_chunks_equals_pooling_each_bag(sizes, width, container):
     values = np.random.default_rng(0).normal(size=(sum(sizes), width)).clip(min=0)
     bags = bw.Bags(container(values), offsets_of(sizes))
-    (means,), (peaks,) = reductions.pooled(bags, lambda b: ([b.values], [b.values]), 2**20)
+    (means,), (peaks,) = segments.pool_bags(bags, lambda b: ([b.values], [b.values]), 256)
     each = np.split(values, bags.offsets[1:-1])
     assert_allclose(dense(means), [bag.sum(axis=0) / max(len(bag), 1) for bag in each])
     assert_array_equal(dense(peaks), [bag.max(axis=0, initial=0) for bag in each])
@@ -36,17 +36,17 @@ def test_pooling_in_chunks_equals_pooling_each_bag(sizes, width, container):
 @pytest.mark.parametrize("primal", [False, True])
 @pytest.mark.parametrize("groups", [None, np.arange(30) // 4, np.arange(30) // 20])
 def test_held_out_outputs_equal_refitting_without_the_group(primal, groups, monkeypatch):
-    monkeypatch.setattr(ridge, "PENALTIES", np.array([0.3]))
+    monkeypatch.setattr(linear, "PENALTIES", np.array([0.3]))
     rng = np.random.default_rng(0)
     x, goals, weights = rng.normal(size=(30, 5)), rng.normal(size=(30, 2)), rng.uniform(1, 3, 30)
     weights /= weights.mean()
-    kernel = x @ x.T + ridge.OFFSET
+    kernel = x @ x.T + linear.OFFSET
     if primal:  # these ten bags span the features, so the basis loses nothing
         kernel = kernel[:, :10]
-        fitted = ridge.primal_ridge(kernel, kernel[:10], goals, weights, groups, "regression")
+        fitted = linear.primal_ridge(kernel, kernel[:10], goals, weights, groups, "regression")
     else:
-        fitted = ridge.dual_ridge(kernel, goals, weights, groups, "regression")
-    x = np.column_stack([x, np.full(30, ridge.OFFSET**0.5)])
+        fitted = linear.dual_ridge(kernel, goals, weights, groups, "regression")
+    x = np.column_stack([x, np.full(30, linear.OFFSET**0.5)])
 
     def solution(rows):
         weighted = x[rows].T * weights[rows]

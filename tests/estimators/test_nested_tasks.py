@@ -5,7 +5,7 @@ from traffic_logs import as_tabbed, planted_traffic
 from trees import paired_records
 
 import bagwise as bw
-from bagwise.estimators.pooled import PooledClassifier
+from bagwise.estimators.auto.pooled_fields import PooledClassifier
 
 
 @pytest.mark.parametrize("model", [bw.BagClassifier, bw.RIEClassifier, PooledClassifier])

@@ -8,18 +8,18 @@ from sklearn.metrics import r2_score
 from sklearn.svm import LinearSVC
 
 import bagwise as bw
-from bagwise.estimators.leaves import parts, pooling, trees
-from bagwise.estimators.leaves.linear import fit_linear, outputs_of
-from bagwise.estimators.lessons import Lesson
-from bagwise.estimators.pooled import PooledClassifier, PooledRegressor
+from bagwise.estimators.auto import pooled_features, pooled_models, trees
+from bagwise.estimators.auto.pooled_fields import PooledClassifier, PooledRegressor
+from bagwise.estimators.auto.sparse_linear import fit_linear, outputs_of
+from bagwise.estimators.targets import Lesson
 
 
 @pytest.fixture(params=["kernels", "linear"])
 def size(request, monkeypatch):
     """Runs a test on the models for few bags, and on those for many."""
     if request.param == "linear":
-        monkeypatch.setattr(parts, "_MOST_KERNEL_BAGS", 0)
-        monkeypatch.setattr(pooling, "_RUN_LOAD", 256)
+        monkeypatch.setattr(pooled_models, "_MOST_KERNEL_BAGS", 0)
+        monkeypatch.setattr(pooled_features, "_RUN_LOAD", 256)
 
 
 def orders(count, seed=0):

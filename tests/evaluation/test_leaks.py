@@ -8,7 +8,7 @@ import bagwise as bw
 from bagwise.data.convert import as_bags
 from bagwise.data.examples import Examples
 from bagwise.evaluation.cross_validation import Folds
-from bagwise.evaluation.twins import twins
+from bagwise.evaluation.duplicates import twins
 
 
 def leaks(bags, y, **options):

@@ -62,7 +62,7 @@ def test_a_damaged_file_gives_bags_or_an_error_that_names_it(writer, tmp_path):
 
 
 def test_a_table_that_unzips_past_the_limit_is_refused(tmp_path, monkeypatch):
-    monkeypatch.setattr("bagwise.io.sources.MOST_UNZIPPED_BYTES", 10_000)
+    monkeypatch.setattr("bagwise.io.source.MOST_UNZIPPED_BYTES", 10_000)
     (path := tmp_path / "t.csv.gz").write_bytes(gzip.compress(b"bag,x\n" + b"a,1\n" * 50_000))
     with pytest.raises(bw.InputError, match="unzips to more than the limit"):
         bw.read(path, bag="bag")

@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 
 from bagwise.errors import InputError
-from bagwise.io.writing import write_table
+from bagwise.io.write import write_table
 
 FRAME = pd.DataFrame({"bag": ["007", "7", "é"], "score": [0.1 + 0.2, -1.0, None]})
 

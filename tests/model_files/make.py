@@ -15,9 +15,9 @@ from samples import planted_bags, varied_records
 
 import bagwise as bw
 from bagwise.cli.app import main
-from bagwise.estimators.catalogue import MODELS
-from bagwise.estimators.model_file import FORMAT_VERSION
-from bagwise.estimators.pooled import PooledRegressor
+from bagwise.estimators.auto.pooled_fields import PooledRegressor
+from bagwise.estimators.registry import MODELS
+from bagwise.persistence.model_file import FORMAT_VERSION
 
 TINY = {"hidden": 3, "members": 2}
 

@@ -12,7 +12,7 @@ from tissue import spotted_slides
 
 import bagwise as bw
 from bagwise.datasets.digits import digit_bags
-from bagwise.estimators.rie import RIEClassifier, RIERegressor
+from bagwise.estimators.neural.rie import RIEClassifier, RIERegressor
 from bagwise.report import pages
 
 QUICK = {"members": 1, "steps": 60, "hidden": 16, "random_state": 0}

@@ -10,7 +10,6 @@ from tissue import PATCH
 import bagwise as bw
 from bagwise.data.convert import as_bags
 from bagwise.data.source import BagSource
-from bagwise.data.target import Target
 from bagwise.datasets.digits import digit_bags
 from bagwise.estimators.predictor import Classifier
 from bagwise.evaluation.comparison import compare
@@ -19,6 +18,7 @@ from bagwise.report import pages
 from bagwise.report.pages import evidence
 from bagwise.report.pages.verdict import verdict
 from bagwise.report.wording import shortened
+from bagwise.tasks.target import Target
 
 QUICK = {"members": 1, "steps": 60, "hidden": 16, "random_state": 0}
 

@@ -12,14 +12,14 @@ from torch.nn import functional as F
 import bagwise as bw
 from bagwise import progress
 from bagwise.data.examples import Examples
-from bagwise.data.schema import Schema
 from bagwise.nn.pooling import POOLINGS
-from bagwise.training import graphs, inference, passes
+from bagwise.preprocessing.schema import Schema
+from bagwise.training import cuda_graphs, predict, stacking
 from bagwise.training.devices import explaining_memory
 from bagwise.training.inputs import Inputs
 from bagwise.training.loop import Run
-from bagwise.training.order import draws, overlapping
-from bagwise.training.recipe import Adam
+from bagwise.training.optim import Adam
+from bagwise.training.sampler import draws, overlapping
 
 BAGS, Y = planted_bags(40)
 TRAINS = [np.flatnonzero(np.arange(40) // 8 != fold) for fold in range(5)]
@@ -44,7 +44,7 @@ def test_folds_that_share_few_bags_train_apart():
 def test_a_fold_trains_alike_in_any_pass(monkeypatch):
     examples = Examples.of(BAGS, Y)
     stacked = named("rie").fit_splits(examples, TRAINS)
-    monkeypatch.setattr(passes, "_stackable", lambda _, folds: [[at] for at in range(len(folds))])
+    monkeypatch.setattr(stacking, "_stackable", lambda _, folds: [[at] for at in range(len(folds))])
     for one, other in zip(stacked, named("rie").fit_splits(examples, TRAINS), strict=True):
         assert_allclose(one.predict_proba(BAGS), other.predict_proba(BAGS), atol=1e-4)
 
@@ -136,9 +136,9 @@ def test_chunked_prediction_equals_whole(pooling, nested, monkeypatch):
         return models[0].predict_proba(new), instances, models[1].transform(new)
 
     whole = results()
-    monkeypatch.setitem(inference._CHUNK_VALUES, "cpu", 1)
-    monkeypatch.setattr(inference, "_LEAST_ROWS", 256)
-    monkeypatch.setattr(inference, "_TREE_ROWS", 600)
+    monkeypatch.setitem(predict._CHUNK_VALUES, "cpu", 1)
+    monkeypatch.setattr(predict, "_LEAST_ROWS", 256)
+    monkeypatch.setattr(predict, "_TREE_ROWS", 600)
     for chunked, expected in zip(results(), whole, strict=True):
         assert_allclose(chunked, expected, atol=1e-5)
 
@@ -232,8 +232,8 @@ def test_replaying_feeds_a_recorded_step_each_new_batch(monkeypatch):
         recorded.append(batch)
         return lambda: self._step(batch)
 
-    monkeypatch.setattr(graphs.Replayed, "_warm_up", lambda self, batch: self._step(batch))
-    monkeypatch.setattr(graphs.Replayed, "_record", record)
+    monkeypatch.setattr(cuda_graphs.Replayed, "_warm_up", lambda self, batch: self._step(batch))
+    monkeypatch.setattr(cuda_graphs.Replayed, "_record", record)
     monkeypatch.setattr(Run, "finish", lambda run, kept, replay: finish(run, kept, replay=True))
     assert_array_equal(model.fit(BAGS, Y).predict_proba(BAGS), expected)
     assert 0 < len(recorded) < 15

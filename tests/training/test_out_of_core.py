@@ -14,9 +14,9 @@ from slide_samples import slides, write_cohort
 
 import bagwise as bw
 from bagwise.data.examples import Examples
-from bagwise.estimators.matched_filter import MatchedFilter
+from bagwise.estimators.auto.matched_filter import MatchedFilter
 from bagwise.evaluation.clustering import agreement
-from bagwise.io.slide_files import SlideFile
+from bagwise.io.formats.slide_files import SlideFile
 from bagwise.training import workers
 
 TRAINS = [np.flatnonzero(np.arange(24) // 4 != fold) for fold in range(6)]

@@ -11,7 +11,7 @@ from bagwise.cli.options import Device, RunOptions, Seed, flag, option
 from bagwise.cli.terminal import say, show
 
 if TYPE_CHECKING:
-    from bagwise.evaluation.papers.cells import Findings
+    from bagwise.reproduce.cells import Findings
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,7 @@ def rie(
     running: RunOptions,
 ) -> None:
     """Rerun the RIE paper's tables, with auto and the regulariser's ablation."""
-    from bagwise.evaluation.papers.rie import rerun
+    from bagwise.reproduce.rie import rerun
 
     with running.applied():
         findings, notes = rerun(
@@ -80,7 +80,7 @@ def clustering(
     running: RunOptions,
 ) -> None:
     """Rerun the clustering paper's table of CPC, triplet and magnet embeddings."""
-    from bagwise.evaluation.papers.embeddings import rerun, stem_of
+    from bagwise.reproduce.embeddings import rerun, stem_of
 
     with running.applied():
         findings, notes = rerun(
@@ -105,7 +105,7 @@ def _picture(path: Path, height: float) -> Iterator[Any]:
 
 
 def _write(findings: "Findings", notes: list[str], folder: Path, stem: str) -> None:
-    from bagwise.io.writing import write_table
+    from bagwise.io.write import write_table
     from bagwise.report import plots
 
     say(*notes)

@@ -20,7 +20,7 @@ from bagwise.errors import InputError, listed
 
 if TYPE_CHECKING:
     from bagwise.data.dataset import Dataset
-    from bagwise.evaluation.held_out_embedding import Assessed
+    from bagwise.evaluation.embedding import Assessed
 
 _TITLES = {
     "knn_accuracy": "3-NN accuracy",
@@ -87,7 +87,7 @@ def cluster(
 
     import pandas as pd
 
-    from bagwise.estimators.clusterer import BagClusterer
+    from bagwise.estimators.embedding.clusterer import BagClusterer
     from bagwise.evaluation.clustering import silhouette
 
     unfitted = BagClusterer(clusters, method=method, random_state=training.seed)
@@ -135,7 +135,7 @@ def neighbors(
     import numpy as np
     import pandas as pd
 
-    from bagwise.estimators.neighbors import BagNeighbors
+    from bagwise.estimators.embedding.neighbors import BagNeighbors
 
     unfitted = BagNeighbors(count, random_state=training.seed)
     with running.applied():
@@ -190,10 +190,10 @@ class _Job:
         self, method: str, around: Callable[[Any], Any], query: list[str] | None = None
     ) -> tuple["Dataset", "Assessed"]:
         """The saved model, which must have `method`, or `around(an embedder)`, newly fitted."""
-        from bagwise.estimators.embedder import BagEmbedder
-        from bagwise.estimators.model_file import load
+        from bagwise.estimators.base import load
+        from bagwise.estimators.embedding.embedder import BagEmbedder
         from bagwise.estimators.predictor import Predictor
-        from bagwise.evaluation.held_out_embedding import Assessed, fit_and_assess
+        from bagwise.evaluation.embedding import Assessed, fit_and_assess
 
         if path := self.embedding.using:
             saved = load(path)
@@ -234,11 +234,11 @@ class _Job:
 
 def _with_classes(dataset: "Dataset") -> "Dataset":
     """Amounts, or several labels a bag, neither train nor score an embedding."""
-    from bagwise.evaluation.tasks import pose
+    from bagwise.tasks.infer import infer_task
 
     if dataset.y is None:
         return dataset
-    y, _, regression = pose(dataset.y)
+    y, _, regression = infer_task(dataset.y)
     if regression or y.ndim > 1:
         say("The labels are not one class for each bag, so they are not used.")
         return replace(dataset, y=None)

@@ -133,7 +133,7 @@ def _present(
 def _write_predictions(results: dict[str, "CrossValidation"], path: str) -> None:
     import pandas as pd
 
-    from bagwise.io.writing import write_table
+    from bagwise.io.write import write_table
 
     tables = [result.predictions.assign(model=name) for name, result in results.items()]
     write_table(pd.concat(tables).drop(columns="position"), path)

@@ -24,7 +24,7 @@ _ROLE = re.compile(r"is the (label|bag id|group|split|time)$|dropped")
 def read_data(data: str, options: DataOptions, model: Any = None, quiet: bool = False) -> "Dataset":
     """A file, a folder or a benchmark. With a saved `model`, as its training data was read."""
     from bagwise import datasets
-    from bagwise.io.reading import read
+    from bagwise.io.read import read
 
     given = options.given()
     if not Path(data).exists() and data in datasets.names():
@@ -55,7 +55,7 @@ def check_outputs(
     inputs: Iterable[str | None] = (),
 ) -> None:
     """Refuse, before the work starts, whatever could not be written or would replace an input."""
-    from bagwise.io.writing import check_output, table_suffix
+    from bagwise.io.write import check_output, table_suffix
 
     named = [path for path in tables if path not in (None, "-")]
     paths = [path for path in (*named, report, *others) if path is not None]
@@ -87,7 +87,7 @@ def title_of(data: str) -> str:
 
 def write_result(table: "pd.DataFrame", path: str | None, what: str) -> None:
     """To a file, or to standard output, where a terminal gets no raw control characters."""
-    from bagwise.io.writing import write_table
+    from bagwise.io.write import write_table
 
     if path not in (None, "-"):
         write_table(table, path)

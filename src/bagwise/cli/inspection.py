@@ -23,7 +23,7 @@ def inspect(
     import pandas as pd
 
     from bagwise.data.bags import Bags
-    from bagwise.data.schema import Schema
+    from bagwise.preprocessing.schema import Schema
 
     bags, sizes = dataset.bags, dataset.bags.sizes
     facts: dict[str, Any] = {

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 from bagwise.cli.options import DataOptions, ModelOptions, pairs
 from bagwise.cli.terminal import say
-from bagwise.errors import InputError, listed, nearest
-from bagwise.estimators.catalogue import MODELS, make_model
+from bagwise.errors import InputError, did_you_mean, listed
+from bagwise.estimators.registry import MODELS, make_model
 
 if TYPE_CHECKING:
     from bagwise.data.dataset import Dataset
@@ -19,7 +19,7 @@ def check_names(names: list[str]) -> None:
     """Catch a misspelt model before the data is read."""
     for name in names:
         if name not in MODELS:
-            raise InputError(f"There is no model called {name!r}. {nearest(name, MODELS)}")
+            raise InputError(f"There is no model called {name!r}. {did_you_mean(name, MODELS)}")
 
 
 def kinds_of(kind: list[str] | None, reading: DataOptions, dataset: "Dataset") -> dict[str, str]:
@@ -39,9 +39,8 @@ def configure(
     if options.kind and "kinds" not in known:
         raise InputError(f"{' and '.join(models)} takes plain numbers only: leave out --kind.")
     for key in params.keys() - known:
-        raise InputError(
-            f"There is no parameter {key!r} of {' or '.join(models)}. {nearest(key, sorted(known))}"
-        )
+        hint = did_you_mean(key, sorted(known))
+        raise InputError(f"There is no parameter {key!r} of {' or '.join(models)}. {hint}")
     kinds = kinds_of(options.kind, reading, dataset) or None
     settings = {"random_state": options.seed, "device": options.device, "kinds": kinds} | params
     for model in models.values():
@@ -63,7 +62,7 @@ def predictors(
 
 def with_task(dataset: "Dataset", task: str, reading: DataOptions) -> tuple["Dataset", bool]:
     """The dataset with its labels as the task needs them, and whether that is regression."""
-    from bagwise.evaluation.tasks import pose
+    from bagwise.tasks.infer import infer_task
 
     if dataset.y is None:
         likely = dataset.likely_labels
@@ -72,7 +71,7 @@ def with_task(dataset: "Dataset", task: str, reading: DataOptions) -> tuple["Dat
             + (f": perhaps {listed(likely)}." if likely else ", or a table of them with --labels.")
         )
     task = "regression" if task == "auto" and reading.aggregate else task
-    y, names, regression = pose(dataset.y, task)
+    y, names, regression = infer_task(dataset.y, task)
     return replace(dataset, y=y, label_names=names or dataset.label_names), regression
 
 

@@ -49,10 +49,10 @@ def predict(
     files.check_outputs(data, reading, tables=[output, instances], report=report, inputs=[model])
 
     from bagwise.cli.tables import bag_table, instance_table
-    from bagwise.estimators.model_file import load
+    from bagwise.estimators.base import load
     from bagwise.estimators.predictor import Predictor
     from bagwise.evaluation.decisions import Decision
-    from bagwise.evaluation.folding import ask
+    from bagwise.evaluation.fitting import ask
 
     fitted = load(model)
     if not isinstance(fitted, Predictor):

@@ -4,9 +4,9 @@ from math import isnan
 from typing import Any
 
 from bagwise.cli.terminal import show, show_table
-from bagwise.data.metrics import TITLES
 from bagwise.evaluation.comparison import Comparison
 from bagwise.evaluation.cross_validation import CrossValidation
+from bagwise.tasks.metrics import TITLES
 
 
 def show_scores(result: CrossValidation) -> None:

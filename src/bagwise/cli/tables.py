@@ -5,7 +5,7 @@ import pandas as pd
 
 from bagwise.data.dataset import Dataset
 from bagwise.data.nodes import ranges
-from bagwise.estimators import explanation
+from bagwise.estimators.explain import contributions
 from bagwise.estimators.predictor import Predictor
 from bagwise.evaluation.decisions import Decision
 
@@ -31,7 +31,7 @@ def instance_table(
     def named(title: str, values: np.ndarray) -> dict[str, np.ndarray]:
         return decision.columns(title, _short(values), names) or {title: values.reshape(-1)}
 
-    if explanation.is_nested(bags):
+    if contributions.is_nested(bags):
         long, width = model.explain(bags), max(len(decision.target.classes), 1)
         shares = long["contribution"].to_numpy().reshape(-1, width)
         places = long[["bag", "instance"]].iloc[::width].reset_index(drop=True)
@@ -39,7 +39,7 @@ def instance_table(
     title = "prediction" if decision.target.task == "regression" else "probability"
     columns = _places(dataset) | named(title, np.concatenate(model.predict_instances(bags)))
     if explain:
-        columns |= named("contribution", explanation.contributions(model, bags))
+        columns |= named("contribution", contributions.contributions(model, bags))
     table = pd.DataFrame(columns)
     return table.sort_values("row", kind="stable") if "row" in table else table
 

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 
-def deal(
+def assign_folds(
     count: int,
     folds: int,
     rng: np.random.Generator,

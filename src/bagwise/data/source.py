@@ -14,6 +14,17 @@ from bagwise.data.nodes import offsets_of
 if TYPE_CHECKING:
     from bagwise.data.bags import Bags
 
+_CHUNK_VALUES = 2**22  # read or transformed at a time
+_CACHED_VALUES = 2**19  # that stay in a processor's cache
+
+
+def chunk_rows(width: int, *, cached: bool = False) -> int:
+    """Return how many rows of `width` values to handle at a time.
+
+    `cached` is for work that goes over a chunk many times.
+    """
+    return max(256, (_CACHED_VALUES if cached else _CHUNK_VALUES) // max(width, 1))
+
 
 class BagSource(ABC):
     """A sequence of bags whose sizes are known without reading them."""

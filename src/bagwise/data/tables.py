@@ -10,7 +10,7 @@ import pandas as pd
 from bagwise.data.bags import Bags
 from bagwise.data.credentials import scrubbed
 from bagwise.data.nodes import Bag, Node, Numbers, Record, Text, offsets_of
-from bagwise.errors import InputError, listed, nearest
+from bagwise.errors import InputError, did_you_mean, listed
 
 
 def node_from_frame(frame: pd.DataFrame) -> Numbers | Record:
@@ -65,7 +65,7 @@ def bags_from_table(frame: pd.DataFrame, columns: list[str]) -> Bags:
     """See `Bags.from_table`."""
     for column in columns:
         if column not in frame.columns:
-            raise InputError(f"There is no column {column!r}. {nearest(str(column), frame)}")
+            raise InputError(f"There is no column {column!r}. {did_you_mean(str(column), frame)}")
         if (missing := frame[column].isna().to_numpy()).any():
             raise InputError(
                 f"Column {column!r} has no bag id in rows {listed(frame.index[missing])}. "

@@ -6,7 +6,7 @@ from importlib import resources
 from typing import TYPE_CHECKING
 
 from bagwise.datasets.files import fetch, homes, manifest
-from bagwise.errors import InputError, nearest
+from bagwise.errors import InputError, did_you_mean
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -31,10 +31,10 @@ def load(name: str) -> Dataset:
     import numpy as np
 
     from bagwise.datasets.birds import one_species, read_birds
-    from bagwise.io.reading import read
+    from bagwise.io.read import read
 
     if (key := name.strip().lower()) not in names():
-        raise InputError(f"There is no benchmark called {name!r}. {nearest(name, names())}")
+        raise InputError(f"There is no benchmark called {name!r}. {did_you_mean(name, names())}")
     if key == "birds" or key in _SPECIES:
         birds = read_birds(*fetch("birds"))
         return one_species(birds, _SPECIES[key]) if key in _SPECIES else birds

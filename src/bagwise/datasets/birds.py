@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from bagwise.data.dataset import Dataset
-from bagwise.io.matrices import from_instances
+from bagwise.io.formats.matrices import from_instances
 from bagwise.io.options import ReadOptions
 
 

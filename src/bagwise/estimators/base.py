@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, clone
@@ -13,24 +13,39 @@ from bagwise import progress
 from bagwise.data.examples import Examples, checked_bags
 from bagwise.data.source import BagSource
 from bagwise.errors import InputError
-from bagwise.estimators import rules
+from bagwise.estimators import params
+from bagwise.estimators.registry import import_estimator
+from bagwise.persistence import model_file
 from bagwise.training.threads import one_blas_thread
 from bagwise.training.workers import run_all
 
+if TYPE_CHECKING:
+    from torch import nn
+
 
 class BagEstimator(BaseEstimator):
-    """Base of all estimators. A subclass gives `_rules`, and `_fit` or `_fit_many`.
+    """Base of all estimators. A subclass gives `_constraints`, and `_fit` or `_fit_many`.
 
     Fitted state lives in attributes that end in one underscore. They are what `save` writes, so
     they hold only plain values, arrays and classes marked with `saved`.
     """
 
-    _rules: ClassVar[dict[str, rules.Rule]] = {
-        "random_state": rules.NONE
-        | rules.whole(0)
-        | rules.instance_of(np.random.RandomState, "a RandomState"),
-        "kinds": rules.NONE | rules.MAPPING,
+    _constraints: ClassVar[dict[str, params.Constraint]] = {
+        "random_state": params.NONE
+        | params.whole(0)
+        | params.instance_of(np.random.RandomState, "a RandomState"),
+        "kinds": params.NONE | params.MAPPING,
     }
+    #: The declared attributes that a fitted model may lack.
+    _optional_attributes: ClassVar[tuple[str, ...]] = (
+        "reading_",
+        "reporting_",
+        "search_",
+        "held_out_",
+    )
+
+    reading_: dict[str, Any]
+    reporting_: dict[str, Any]
 
     def fit(self, X: Any, y: Any = None, *, groups: Any = None, sample_weight: Any = None) -> Self:
         """Learn from the bags `X`. Any validation inside keeps each of `groups` on one side."""
@@ -43,7 +58,7 @@ class BagEstimator(BaseEstimator):
 
     def fit_splits(self, examples: Examples, trains: Sequence[np.ndarray]) -> list[Self]:
         """A fitted copy for each array of training positions, learned from those bags alone."""
-        rules.check(type(self).__name__, self._rules, self.get_params(deep=False))
+        params.check(type(self).__name__, self._constraints, self.get_params(deep=False))
         sizes = examples.bags.sizes
         if not all(sizes[train].any() for train in trains):
             raise InputError("There is nothing to learn from: every training bag is empty.")
@@ -86,13 +101,25 @@ class BagEstimator(BaseEstimator):
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the fitted model to one file, which `bagwise.load` opens."""
-        from bagwise.estimators.model_file import save
-
         self._require_fitted()
-        save(self, path)
+        model_file.save(self, path)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.two_d_array = False
         tags.input_tags.allow_nan = True
         return tags
+
+
+def load(path: str | os.PathLike[str], *, encoder: "nn.Module | None" = None) -> Any:
+    """Open a saved model. No code in the file is run.
+
+    Parameters
+    ----------
+    path : str or path
+        A file that `save` or `bagwise fit` wrote.
+    encoder : torch.nn.Module, default None
+        For a model with your own encoder, a module of the same architecture: the file holds its
+        weights but not its code.
+    """
+    return model_file.load(path, encoder, import_estimator)

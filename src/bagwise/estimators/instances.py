@@ -7,9 +7,10 @@ import numpy as np
 from scipy import sparse
 
 from bagwise.data.bags import Bags
+from bagwise.data.linalg import scale_rows, squared_norms, with_data
 from bagwise.data.nodes import Matrix
-from bagwise.data.reductions import bag_sums, squared_lengths, times_rows, with_data
-from bagwise.data.schema import Schema
+from bagwise.data.segments import segment_sum
+from bagwise.preprocessing.schema import Schema
 from bagwise.saved import saved
 
 _LARGEST = 1e12  # times the usual value
@@ -35,7 +36,7 @@ class Instances:
         raw = cls(schema, schema.scaler.is_sparse, 1.0)
         if not raw.is_sparse:
             return raw
-        length = np.sqrt(squared_lengths(raw._roots(bags))).mean()
+        length = np.sqrt(squared_norms(raw._roots(bags))).mean()
         return cls(schema, True, float(length) or 1.0)
 
     def of(self, bags: Bags) -> Matrix:
@@ -58,10 +59,10 @@ class Instances:
 
 def polar(values: Matrix, usual: float = 1.0) -> tuple[np.ndarray, Matrix]:
     """Each row's length in units of `usual`, and its direction, which is faint for a short row."""
-    lengths = np.sqrt(squared_lengths(values))
-    return lengths / usual, times_rows(values, 1 / (lengths + usual))
+    lengths = np.sqrt(squared_norms(values))
+    return lengths / usual, scale_rows(values, 1 / (lengths + usual))
 
 
 def usage(rows: Matrix, offsets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The columns that sparse bags use, and how many bags use each."""
-    return np.unique(bag_sums(abs(rows), offsets).indices, return_counts=True)
+    return np.unique(segment_sum(abs(rows), offsets).indices, return_counts=True)

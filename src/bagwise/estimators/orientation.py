@@ -11,12 +11,12 @@ from typing import Any
 import numpy as np
 
 from bagwise.data.bags import Bags
-from bagwise.data.schema import Schema
 from bagwise.data.source import BagSource
-from bagwise.estimators.blending import Blend, evidence_of, losses
 from bagwise.estimators.instances import Instances
-from bagwise.estimators.lessons import Lesson
+from bagwise.estimators.stacking import Blend, evidence_of, losses
+from bagwise.estimators.targets import Lesson
 from bagwise.estimators.witness import Witness
+from bagwise.preprocessing.schema import Schema
 from bagwise.saved import saved
 
 _MOST_ROWS = 256  # of a bag

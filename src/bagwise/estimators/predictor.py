@@ -10,8 +10,8 @@ from sklearn.base import ClassifierMixin, RegressorMixin
 
 from bagwise.data.examples import Examples
 from bagwise.data.source import BagSource, gathered
-from bagwise.data.target import Target
 from bagwise.estimators.base import BagEstimator
+from bagwise.tasks.target import Target
 from bagwise.training.threads import one_blas_thread
 from bagwise.training.workers import by_blocks
 
@@ -49,7 +49,7 @@ class Predictor(BagEstimator):
 
     def explain(self, X: Any) -> pd.DataFrame:
         """Each instance's signed contribution to each class of its bag's prediction."""
-        from bagwise.estimators.explanation import explain
+        from bagwise.estimators.explain.contributions import explain
 
         with one_blas_thread():
             return explain(self, self._bags(X))

@@ -9,14 +9,15 @@ from scipy.optimize import minimize
 from scipy.special import expit, log_expit, softmax
 
 from bagwise.data.bags import Bags
-from bagwise.data.folds import deal
+from bagwise.data.folds import assign_folds
+from bagwise.data.linalg import squared_norms, with_data
 from bagwise.data.nodes import Matrix
-from bagwise.data.reductions import bag_sums, pooled, squared_lengths, with_data
-from bagwise.data.source import BagSource
-from bagwise.data.target import Task
+from bagwise.data.segments import pool_bags, segment_sum
+from bagwise.data.source import BagSource, chunk_rows
 from bagwise.estimators.instances import Instances, polar, usage
-from bagwise.estimators.lessons import Lesson
+from bagwise.estimators.targets import Lesson
 from bagwise.saved import saved
+from bagwise.tasks.target import Task
 
 MEMBERS = 5
 
@@ -65,7 +66,7 @@ class Features:
 
     def _amounts(self, rows: Matrix) -> np.ndarray:
         """Each row's length; if sparse, also its values and its columns, added up by rarity."""
-        amounts = [np.sqrt(squared_lengths(rows))]
+        amounts = [np.sqrt(squared_norms(rows))]
         if self.columns is not None:
             values, marks = abs(rows), _marks(rows)
             unseen, seen = np.log1p(self.bags), np.log1p(self.shares * self.bags)
@@ -115,7 +116,7 @@ class Witness:
         """The mean of members that each hold out a fold, and their held-out scores."""
         rows = instances.of(bags)
         features = Features.fit(instances, rows, bags.offsets)
-        fold = deal(len(lesson), MEMBERS, rng, lesson.strata, lesson.groups)
+        fold = assign_folds(len(lesson), MEMBERS, rng, lesson.strata, lesson.groups)
         held = fold[:, None] == np.arange(MEMBERS)
         held &= ~held.all(axis=0)
         shares = ~held * (lesson.weights / lesson.weights.mean())[:, None]
@@ -134,7 +135,11 @@ class Witness:
         return softmax(log_expit(logits), axis=1) if self.task == "multiclass" else expit(logits)
 
     def _scores(self, bags: BagSource) -> np.ndarray:
-        (odds,), _ = pooled(bags, lambda part: ([np.exp(self._logits(part))], []), self._width)
+        (odds,), _ = pool_bags(
+            bags,
+            lambda part: ([np.exp(self._logits(part))], []),
+            chunk_rows(self._width, cached=True),
+        )
         return self._bag_scores(np.log(odds + _EMPTY))
 
     def _instance_scores(self, bags: BagSource) -> np.ndarray:
@@ -157,7 +162,7 @@ def _train(
     outputs, (rows, width) = targets.shape[1], design.shape
     targets, shares = np.tile(targets, MEMBERS), np.repeat(shares, outputs, axis=1)
     transposed, sizes = design.T, bags.sizes
-    adding = bag_sums(sparse.eye_array(rows, dtype=np.float32, format="csr"), bags.offsets)
+    adding = segment_sum(sparse.eye_array(rows, dtype=np.float32, format="csr"), bags.offsets)
     counts = np.maximum(sizes, 1)[:, None]
 
     def forward(point: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

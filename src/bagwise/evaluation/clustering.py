@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from bagwise.data.partitions import means_by
-from bagwise.data.reductions import squared_distances
+from bagwise.data.linalg import squared_distances
+from bagwise.data.segments import group_means
 from bagwise.errors import InputError
 
 if TYPE_CHECKING:
-    from bagwise.estimators.embedder import BagEmbedder
+    from bagwise.estimators.embedding.embedder import BagEmbedder
 
 _SILHOUETTE_SAMPLE = 3000
 
@@ -19,11 +19,11 @@ _SILHOUETTE_SAMPLE = 3000
 def separation_ratio(embeddings: np.ndarray, y: Any) -> float:
     """The mean distance between class centres, over the classes' mean distance to their centre."""
     codes = pd.factorize(np.asarray(y))[0]
-    centres = means_by(codes, embeddings)
+    centres = group_means(codes, embeddings)
     if len(centres) < 2:
         return float("nan")
     between = np.sqrt(squared_distances(centres, centres))[np.triu_indices(len(centres), 1)].mean()
-    within = means_by(codes, np.linalg.norm(embeddings - centres[codes], axis=1)[:, None]).mean()
+    within = group_means(codes, np.linalg.norm(embeddings - centres[codes], axis=1)[:, None]).mean()
     with np.errstate(divide="ignore", invalid="ignore"):
         return float(between / within)
 
@@ -42,7 +42,7 @@ def knn_accuracy(
 
     When the three neighbours all differ, the nearest decides.
     """
-    from bagwise.estimators.neighbors import nearest
+    from bagwise.estimators.embedding.neighbors import nearest
 
     y_train, rng = np.asarray(y_train), np.random.default_rng(random_state)
     subsets = [np.arange(len(train))]

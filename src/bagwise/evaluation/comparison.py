@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from bagwise.data.metrics import LOWER_IS_BETTER, TITLES
-from bagwise.errors import InputError, listed, nearest
+from bagwise.errors import InputError, did_you_mean, listed
+from bagwise.tasks.metrics import LOWER_IS_BETTER, TITLES
 
 if TYPE_CHECKING:
     from bagwise.evaluation.cross_validation import CrossValidation
@@ -95,7 +95,7 @@ def chosen_measure(decision: Decision, measure: str | None) -> str:
     if measure is None:
         return _USUAL_MEASURES.get(decision.target.task, "accuracy")
     if measure not in (known := decision.measure_names()):
-        raise InputError(f"This task has no measure {measure!r}. {nearest(measure, known)}")
+        raise InputError(f"This task has no measure {measure!r}. {did_you_mean(measure, known)}")
     return measure
 
 

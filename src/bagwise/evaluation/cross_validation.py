@@ -13,13 +13,13 @@ from sklearn.base import clone, is_regressor
 
 from bagwise import progress
 from bagwise.data.examples import Examples
-from bagwise.data.target import Task
 from bagwise.errors import InputError, listed
-from bagwise.evaluation import folding, splits, uncertainty
+from bagwise.evaluation import fitting, intervals, splits
 from bagwise.evaluation.decisions import Decision
 from bagwise.evaluation.labelled import labelled_only
 from bagwise.evaluation.leaks import find_leaks
 from bagwise.evaluation.splits import Plan, Split
+from bagwise.tasks.target import Task
 from bagwise.training import workers
 
 
@@ -216,13 +216,13 @@ class Folds:
         """`original` is the list that the bags were given as, for other libraries' estimators."""
         bags: Any = self.examples.bags
         if original is not None and not hasattr(model, "fit_splits"):
-            bags = folding.subset(original, self.kept)
+            bags = fitting.subset(original, self.kept)
         trains, tests = zip(*self.plan.splits, strict=True)
-        models = folding.fit_folds(self._seeded(model), self.examples, bags, trains)
+        models = fitting.fit_folds(self._seeded(model), self.examples, bags, trains)
         replies = []
         with progress.task("Testing", len(tests)) as advance:
             for fitted, test in zip(models, tests, strict=True):
-                replies.append(folding.ask(fitted, folding.subset(bags, test), self.decision))
+                replies.append(fitting.ask(fitted, fitting.subset(bags, test), self.decision))
                 advance(1)
         answers, outputs = (np.concatenate(parts) for parts in zip(*replies, strict=True))
         return self._result(answers, outputs, models if return_models else None)
@@ -243,14 +243,14 @@ class Folds:
         order = np.lexsort((at, rounds[fold]))
         at, fold, answers, outputs = at[order], fold[order], answers[order], outputs[order]
         truth = self.truth[at]
-        tested = uncertainty.Tested(fold, rounds[fold], at if groups is None else groups[at])
+        tested = intervals.Tested(fold, rounds[fold], at if groups is None else groups[at])
 
         def measure(rows: np.ndarray) -> dict[str, float]:
             return decision.measures(truth[rows], answers[rows], outputs[rows])
 
-        scores = uncertainty.fold_scores(measure, tested)
+        scores = intervals.fold_scores(measure, tested)
         overlap = test_bags.mean() / train_bags.mean()
-        summary = uncertainty.summarise(measure, tested, scores, overlap, self._trials(at, scores))
+        summary = intervals.summarise(measure, tested, scores, overlap, self._trials(at, scores))
         summary["baseline"] = self._baseline(truth, tested)
         places = {"repeat": rounds, "fold": np.arange(len(rounds))}
         sizes = {"train_bags": train_bags, "test_bags": test_bags}
@@ -277,7 +277,7 @@ class Folds:
             self.notes,
         )
 
-    def _baseline(self, truth: np.ndarray, tested: uncertainty.Tested) -> pd.Series:
+    def _baseline(self, truth: np.ndarray, tested: intervals.Tested) -> pd.Series:
         target = self.decision.target
         parts = [self.truth[train] for train, _ in self.plan.splits]
         if target.task in ("binary", "multiclass"):
@@ -290,7 +290,7 @@ class Folds:
         def measure(rows: np.ndarray) -> dict[str, float]:
             return self.decision.measures(truth[rows], answers[rows], outputs[rows])
 
-        baseline = uncertainty.estimates(measure, tested, uncertainty.fold_scores(measure, tested))
+        baseline = intervals.estimates(measure, tested, intervals.fold_scores(measure, tested))
         # A constant ranks nothing, though the constants of several folds together may seem to.
         return baseline.mask(baseline.notna() & (baseline.index == "roc_auc"), 0.5)
 

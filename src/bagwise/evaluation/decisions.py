@@ -9,10 +9,10 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from bagwise.data import metrics
-from bagwise.data.label_words import leaning
-from bagwise.data.target import Target
-from bagwise.errors import InputError, nearest
+from bagwise.errors import InputError, did_you_mean
+from bagwise.tasks import metrics
+from bagwise.tasks.labels import leaning
+from bagwise.tasks.target import Target
 
 
 def likely_positive(y: np.ndarray) -> Any:
@@ -33,7 +33,7 @@ def named_class(name: Any, classes: np.ndarray) -> Any:
         for label in labels:
             if key(label) == key(name):
                 return label
-    raise InputError(f"There is no class {str(name)!r}. {nearest(str(name), labels)}")
+    raise InputError(f"There is no class {str(name)!r}. {did_you_mean(str(name), labels)}")
 
 
 def _spelling(label: Any) -> Any:

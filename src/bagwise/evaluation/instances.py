@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from bagwise.data.metrics import roc_auc
 from bagwise.data.source import BagSource
 from bagwise.evaluation.cross_validation import CrossValidation
+from bagwise.tasks.metrics import roc_auc
 
 
 def instance_auc(result: CrossValidation, bags: BagSource, labels: Sequence[np.ndarray]) -> float:

@@ -8,11 +8,11 @@ import numpy as np
 
 from bagwise.data.bags import Bags
 from bagwise.data.source import BagSource
-from bagwise.data.target import Target
 from bagwise.errors import listed
-from bagwise.evaluation.giveaways import giveaways
+from bagwise.evaluation.duplicates import twins
+from bagwise.evaluation.leakage import leaking_features
 from bagwise.evaluation.splits import Split
-from bagwise.evaluation.twins import twins
+from bagwise.tasks.target import Target
 
 
 def find_leaks(
@@ -24,7 +24,7 @@ def find_leaks(
 ) -> list[str]:
     """A sentence for each sign. The features of bags on disk are not searched."""
     leaks = []
-    if isinstance(bags, Bags) and (names := giveaways(bags, truth, target.task, kinds)):
+    if isinstance(bags, Bags) and (names := leaking_features(bags, truth, target.task, kinds)):
         subject = "The feature" if len(names) == 1 else "Each of the features"
         label = "one of the labels" if target.task == "multilabel" else "the label"
         leaks.append(

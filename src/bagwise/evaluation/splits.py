@@ -11,7 +11,7 @@ import pandas as pd
 
 from bagwise.data.bags import Bags
 from bagwise.data.examples import Examples
-from bagwise.data.folds import deal, strata_of
+from bagwise.data.folds import assign_folds, strata_of
 from bagwise.errors import InputError, listed
 
 Split = tuple[np.ndarray, np.ndarray]
@@ -63,7 +63,7 @@ def shuffled(
     strata = strata_of(examples.labels(), regression=regression)
     splits = []
     for _ in range(repeats):
-        splits += _by_fold(deal(count, folds, rng, strata, groups))
+        splits += _by_fold(assign_folds(count, folds, rng, strata, groups))
     how = f"Stratified {folds}-fold cross-validation of {count:,} bags"
     how += f", repeated {repeats} times" if repeats > 1 else ""
     how += "" if groups is None else f", with each of {units:,} groups on one side of every fold"

@@ -5,20 +5,9 @@ import pandas as pd
 import pyarrow as pa
 
 from bagwise.errors import InputError, listed
-from bagwise.io.cells import Column, is_text, matches, text_of
+from bagwise.io.table.cells import Column, is_text, matches, text_of
+from bagwise.tasks.labels import matching_classes, named_positive, polarity
 
-_OPPOSITES = [
-    ("true", "false"),
-    ("t", "f"),
-    ("yes", "no"),
-    ("y", "n"),
-    ("positive", "negative"),
-    ("pos", "neg"),
-    ("+", "-"),
-    ("present", "absent"),
-    ("active", "inactive"),
-]
-_HEALTHY = ("normal", "benign", "healthy", "background", "legitimate", "clean")
 _DECIMAL = r"[-+]?((0|[1-9]\d{0,14})(\.\d*)?|\.\d+)([eE][-+]?\d\d?)?"
 
 
@@ -69,17 +58,17 @@ def _whole(values: np.ndarray) -> np.ndarray:
 
 
 def positives(values: np.ndarray, positive: str | None) -> np.ndarray | None:
-    """Which of the distinct labels is the positive one, or `None` if that has to be said."""
-    keys = [str(value).casefold() for value in values.tolist()]
+    """Mark the positive one of the distinct labels. `None` if the user has to name it."""
     if positive is not None:
-        key = positive.strip().casefold()
-        return np.array([key in (each, f"{each}.0") for each in keys], dtype=bool)
-    for yes, no in [("1", "0"), ("1", "-1"), *_OPPOSITES]:
-        if set(keys) <= {yes, no}:
-            return np.array([key == yes for key in keys], dtype=bool)
-    if len(keys) == 2 and sum(key in _HEALTHY for key in keys) == 1:
-        return np.array([key not in _HEALTHY for key in keys])
-    return None
+        return matching_classes(positive, values)
+    # Numbers other than these are more likely codes or amounts than a yes and a no.
+    if len(values) > 2 or (values.dtype.kind in "iuf" and not np.isin(values, (-1, 0, 1)).all()):
+        return None
+    if len(values) == 2:
+        named = named_positive(values)
+        return None if named is None or values[named] == 0 else np.arange(2) == named
+    signs = np.array([polarity(value) for value in values.tolist()])
+    return signs > 0 if signs.all() else None
 
 
 def indicator(codes: np.ndarray, values: np.ndarray, name: str, file: str) -> np.ndarray:

@@ -4,7 +4,7 @@ import os
 from dataclasses import dataclass, fields
 from typing import Any, Self
 
-from bagwise.errors import InputError, listed, nearest
+from bagwise.errors import InputError, did_you_mean, listed
 
 _CHOICES = {"aggregate": ("mean", "median"), "decimal": (".", ","), "dates": ("dmy", "mdy")}
 # These describe one file, and the next file may differ.
@@ -65,7 +65,7 @@ class ReadOptions:
         options: dict[str, Any] = {}
         for key, value in given.items():
             if key not in defaults:
-                raise InputError(f"There is no option {key!r}. {nearest(key, defaults)}")
+                raise InputError(f"There is no option {key!r}. {did_you_mean(key, defaults)}")
             if value is None:
                 continue
             if isinstance(defaults[key], tuple):

@@ -6,15 +6,15 @@ from typing import Any
 import pandas as pd
 
 from bagwise.errors import InputError
-from bagwise.io.cells import is_text, text_of
-from bagwise.io.delimited import read_delimited
-from bagwise.io.names import find_all
-from bagwise.io.numerals import read_numbers
-from bagwise.io.recognising import Kind, kind_of
-from bagwise.io.sources import Source
-from bagwise.io.table import Table
-from bagwise.io.tidying import tidy
-from bagwise.io.typed_tables import read_parquet
+from bagwise.io.detect import Kind, kind_of
+from bagwise.io.formats.csv import read_delimited
+from bagwise.io.formats.parquet import read_parquet
+from bagwise.io.source import Source
+from bagwise.io.table.cells import is_text, text_of
+from bagwise.io.table.clean import tidy
+from bagwise.io.table.names import find_all
+from bagwise.io.table.numbers import read_numbers
+from bagwise.io.table.table import Table
 
 
 def read_table(
@@ -29,7 +29,7 @@ def read_table(
     if kind == "parquet":
         return tidy(read_parquet(source))
     if kind == "excel":
-        from bagwise.io.excel import read_excel
+        from bagwise.io.formats.excel import read_excel
 
         return tidy(read_excel(source, text, decimal, sheet))
     if kind == "text":

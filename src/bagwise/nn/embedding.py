@@ -7,10 +7,11 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from bagwise.data.kmeans import kmeans, spectral_clusters
 from bagwise.data.nodes import Node
-from bagwise.data.partitions import kmeans, means_by, spectral_clusters
-from bagwise.data.thinning import halves
+from bagwise.data.segments import group_means
 from bagwise.nn import metric_losses as losses
+from bagwise.nn.augment import halves
 from bagwise.nn.encoder import mirror
 from bagwise.nn.layers import Linear, Perceptron, Stack
 from bagwise.nn.network import Batch, Network
@@ -188,7 +189,7 @@ class Magnet(Embedding):
         if self.design.centres is not None:
             return kmeans(points, self.design.centres, rng, rounds=3)
         points = points[:_MOST_SPECTRAL_POINTS]
-        return means_by(spectral_clusters(points, None, _MOST_FOUND_CENTRES, rng), points)
+        return group_means(spectral_clusters(points, None, _MOST_FOUND_CENTRES, rng), points)
 
 
 _OBJECTIVES: dict[str, type[Embedding]] = {

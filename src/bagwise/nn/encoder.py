@@ -10,9 +10,9 @@ from scipy import sparse
 from torch import Tensor, nn
 
 from bagwise.data.nodes import Bag, Matrix, Node, Numbers, Record
+from bagwise.nn.fast_ops import SparseRows
 from bagwise.nn.layers import Linear, SparseLinear, Stack
 from bagwise.nn.pooling import POOLINGS, side_by_side
-from bagwise.nn.products import SparseRows
 from bagwise.nn.segments import Segments
 
 

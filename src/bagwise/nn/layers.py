@@ -10,7 +10,7 @@ from math import sqrt
 import torch
 from torch import Tensor, nn
 
-from bagwise.nn.products import SparseRows, dense_product, sparse_product
+from bagwise.nn.fast_ops import SparseRows, dense_product, sparse_product
 
 
 @dataclass(frozen=True)

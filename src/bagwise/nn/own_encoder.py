@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from bagwise.data.nodes import Node, Numbers
 from bagwise.errors import InputError
-from bagwise.nn.products import SparseRows
+from bagwise.nn.fast_ops import SparseRows
 
 
 class OwnEncoder(nn.Module):

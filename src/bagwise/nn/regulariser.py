@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from bagwise.nn.products import transposed_times
+from bagwise.nn.fast_ops import transposed_times
 
 RELATIONS = ("weighted", "hard")
 

@@ -9,7 +9,6 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from bagwise.data.nodes import Node
-from bagwise.data.target import Task
 from bagwise.nn.encoder import Rows, mirror
 from bagwise.nn.layers import Linear, Perceptron, Stack
 from bagwise.nn.network import Batch, Network
@@ -17,6 +16,7 @@ from bagwise.nn.own_encoder import OwnEncoder
 from bagwise.nn.pooling import POOLINGS, Max, Mean, side_by_side
 from bagwise.nn.regulariser import regulariser
 from bagwise.saved import saved
+from bagwise.tasks.target import Task
 
 LossWeights = tuple[float, float, float]  # instance stream, bag stream, regulariser
 

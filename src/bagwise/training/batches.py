@@ -10,14 +10,14 @@ from torch import Tensor
 from bagwise.data.bags import Bags
 from bagwise.data.nodes import Node, Numbers, offsets_of
 from bagwise.data.source import BagSource
-from bagwise.data.thinning import thinned
+from bagwise.nn.augment import thinned
 from bagwise.nn.encoder import Rows, tensor_of
 from bagwise.nn.network import Batch, Network
 from bagwise.nn.segments import Segments
-from bagwise.training.folds import Fold
 from bagwise.training.inputs import Inputs
-from bagwise.training.order import draws
-from bagwise.training.selection import Selector
+from bagwise.training.instance_selection import Selector
+from bagwise.training.job import Fold
+from bagwise.training.sampler import draws
 
 #: Random numbers start afresh every so many steps, so training can resume at any such step.
 STRETCH = 20

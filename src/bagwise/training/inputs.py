@@ -8,9 +8,9 @@ from torch import Tensor
 
 from bagwise.data.bags import Bags
 from bagwise.data.nodes import Node, Numbers
-from bagwise.data.schema import Schema
 from bagwise.nn.encoder import Rows, tensor_of, tensors_of
 from bagwise.nn.segments import Segments
+from bagwise.preprocessing.schema import Schema
 
 
 def has_own_scores(schema: Schema) -> bool:

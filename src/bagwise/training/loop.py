@@ -14,9 +14,9 @@ from bagwise.errors import InputError
 from bagwise.nn.network import Batch, Network
 from bagwise.training.batches import STRETCH, Batches
 from bagwise.training.checkpoints import Checkpoint
+from bagwise.training.cuda_graphs import Replayed, Step
 from bagwise.training.devices import seeded
-from bagwise.training.graphs import Replayed, Step
-from bagwise.training.recipe import Adam, Recipe
+from bagwise.training.optim import Adam, Recipe
 
 _VANISHING = 1e-12
 

@@ -11,16 +11,16 @@ from sklearn.utils.extmath import randomized_svd
 from bagwise.data.bags import Bags
 from bagwise.data.examples import Examples
 from bagwise.data.nodes import Matrix, Numbers, dense
-from bagwise.data.scaling import SCALES
-from bagwise.data.schema import Schema
 from bagwise.data.source import BagSource
 from bagwise.errors import InputError
-from bagwise.estimators.blending import Blend, losses
-from bagwise.estimators.kernels.ridge import OFFSET, dual_ridge, goals_of, unit_variance
-from bagwise.estimators.lessons import Lesson
+from bagwise.estimators.linear import OFFSET, dual_ridge, goals_of, unit_variance
 from bagwise.estimators.orientation import first_has_witnesses, opposite
+from bagwise.estimators.params import Constraint, one_of
 from bagwise.estimators.predictor import Classifier
-from bagwise.estimators.rules import Rule, one_of
+from bagwise.estimators.stacking import Blend, losses
+from bagwise.estimators.targets import Lesson
+from bagwise.preprocessing.scaling import SCALES
+from bagwise.preprocessing.schema import Schema
 
 _MOST_VALUES = 2**29  # read from disk into memory
 _MOST_COLUMNS = 1024
@@ -31,7 +31,9 @@ _BLOCK = 2048
 class ClassicClassifier(Classifier):
     """A subclass gives `_learn` and `_evidence`, which see scaled bags."""
 
-    _rules: ClassVar[dict[str, Rule]] = Classifier._rules | {"scale": one_of(*SCALES)}
+    _constraints: ClassVar[dict[str, Constraint]] = Classifier._constraints | {
+        "scale": one_of(*SCALES)
+    }
     #: The most training bags and instances, beyond which time or memory would get out of hand.
     _most_bags: ClassVar[float] = np.inf
     _most_instances: ClassVar[float] = np.inf

@@ -7,11 +7,12 @@ from scipy.special import logit
 
 from bagwise.data.bags import Bags
 from bagwise.data.nodes import Matrix
-from bagwise.data.reductions import pooled
+from bagwise.data.segments import pool_bags
+from bagwise.data.source import chunk_rows
 from bagwise.estimators.classic.base import ClassicClassifier, mean_squared_distance
 from bagwise.estimators.classic.nearest import distances_to_bags
-from bagwise.estimators.lessons import Lesson
-from bagwise.estimators.rules import Rule, whole
+from bagwise.estimators.params import Constraint, whole
+from bagwise.estimators.targets import Lesson
 from bagwise.saved import saved
 
 
@@ -23,12 +24,23 @@ class CitationKNN(ClassicClassifier):
     their own `citers` nearest. Bags at the same distance share their places.
     """
 
-    _rules: ClassVar[dict[str, Rule]] = ClassicClassifier._rules | {
+    _constraints: ClassVar[dict[str, Constraint]] = ClassicClassifier._constraints | {
         "references": whole(1),
         "citers": whole(1),
     }
     _most_bags = 5000
     _most_instances = 50_000
+
+    instances_: Matrix
+    offsets_: np.ndarray
+    targets_: np.ndarray
+    weights_: np.ndarray
+    prior_: np.ndarray
+    #: Distances closer than this are equal.
+    tie_: float
+    #: For each training bag, how far its citations reach, and the vote of each.
+    radii_: np.ndarray
+    shares_: np.ndarray
 
     def __init__(self, *, references: int = 2, citers: int = 4, scale: str = "auto") -> None:
         self.references = references
@@ -50,7 +62,7 @@ class CitationKNN(ClassicClassifier):
         def describe(chunk: Bags) -> tuple[list[Matrix], list[Matrix]]:
             return [], [-distances_to_bags(chunk, self.instances_, self.offsets_)]
 
-        return -pooled(bags, describe, self.instances_.shape[0])[1][0]
+        return -pool_bags(bags, describe, chunk_rows(self.instances_.shape[0], cached=True))[1][0]
 
     def _reach(self, distances: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
         """For each row, the radius that holds `count` bags, and the vote of each bag within it."""

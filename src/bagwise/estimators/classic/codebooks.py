@@ -10,17 +10,21 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.mixture import GaussianMixture
 
 from bagwise.data.bags import Bags
+from bagwise.data.linalg import squared_distances, unit_rows
 from bagwise.data.nodes import Matrix
-from bagwise.data.reductions import pooled, spread_sample, squared_distances, unit_rows
+from bagwise.data.segments import pool_bags, segment_sample
+from bagwise.data.source import chunk_rows
 from bagwise.estimators.classic.base import VectorClassifier
-from bagwise.estimators.rules import Rule, whole
+from bagwise.estimators.params import Constraint, whole
 from bagwise.saved import saved
 
 _SAMPLE = 2048
 
 
 class _Codebook(VectorClassifier):
-    _rules: ClassVar[dict[str, Rule]] = VectorClassifier._rules | {"centres": whole(1, 256)}
+    _constraints: ClassVar[dict[str, Constraint]] = VectorClassifier._constraints | {
+        "centres": whole(1, 256)
+    }
     _dense = True
 
     centres_: np.ndarray
@@ -37,7 +41,7 @@ class _Codebook(VectorClassifier):
         self.random_state = random_state
 
     def _clustered(self, kind: type, bags: Bags, rng: np.random.Generator, **settings: Any) -> Any:
-        rows = bags.values[spread_sample(bags.sizes, _SAMPLE, rng)].astype(np.float64)
+        rows = bags.values[segment_sample(bags.sizes, _SAMPLE, rng)].astype(np.float64)
         model = kind(
             min(self.centres, len(rows)), random_state=int(rng.integers(2**31)), **settings
         )
@@ -53,7 +57,7 @@ class _Codebook(VectorClassifier):
         def describe(chunk: Bags) -> tuple[list[Matrix], list[Matrix]]:
             return self._departures(chunk.values.astype(np.float64)), []
 
-        codes = np.hstack(pooled(bags, describe, self.centres_.size)[0])
+        codes = np.hstack(pool_bags(bags, describe, chunk_rows(self.centres_.size, cached=True))[0])
         return unit_rows(codes / np.sqrt(np.abs(codes) + 1e-6))
 
 
@@ -72,6 +76,9 @@ class MIVLAD(_Codebook):
 @saved("MIFV")
 class MIFV(_Codebook):
     """miFV (Wei, Wu and Zhou 2017): the Fisher vector under a mixture of diagonal Gaussians."""
+
+    shares_: np.ndarray
+    spreads_: np.ndarray
 
     def _prepare(self, bags: Bags, rng: np.random.Generator) -> None:
         floor = float(bags.values.var(axis=0).mean()) / 10 + 1e-9

@@ -7,11 +7,12 @@ from scipy.optimize import minimize
 
 from bagwise.data.bags import Bags
 from bagwise.data.nodes import Matrix
-from bagwise.data.reductions import best_rows, pooled, spread_sample
-from bagwise.estimators.blending import Blend
+from bagwise.data.segments import pool_bags, segment_argmax, segment_sample
+from bagwise.data.source import chunk_rows
 from bagwise.estimators.classic.base import ClassicClassifier, mean_squared_distance
-from bagwise.estimators.lessons import Lesson
-from bagwise.estimators.rules import Rule, whole
+from bagwise.estimators.params import Constraint, whole
+from bagwise.estimators.stacking import Blend
+from bagwise.estimators.targets import Lesson
 from bagwise.saved import saved
 
 _ROUNDS = 4
@@ -27,10 +28,16 @@ class EMDD(ClassicClassifier):
     the point h and the scales s to fit those, and repeats. The likelier half of the results vote.
     """
 
-    _rules: ClassVar[dict[str, Rule]] = ClassicClassifier._rules | {"starts": whole(1, 1024)}
+    _constraints: ClassVar[dict[str, Constraint]] = ClassicClassifier._constraints | {
+        "starts": whole(1, 1024)
+    }
     _most_bags = 10_000
     _dense = True
     _one_sided = True
+
+    #: For each output, the points and then their scales: [2, points, columns].
+    concepts_: list[np.ndarray]
+    blend_: Blend
 
     def __init__(
         self,
@@ -48,7 +55,6 @@ class EMDD(ClassicClassifier):
         bags, lesson = bags.take(filled), lesson.take(filled)
         weights = lesson.weights / lesson.weights.mean()
         found = [_concepts(bags, y > 0, weights, self.starts, rng) for y in lesson.targets.T]
-        #: For each output, the points and then their scales: [2, points, columns].
         self.concepts_ = found
         self.blend_ = Blend.fit(self._votes(bags), lesson.targets, weights, "multilabel")
 
@@ -57,7 +63,7 @@ class EMDD(ClassicClassifier):
             rows = chunk.values.astype(np.float64)
             return [], [np.exp(-_distances(rows, *concept)) for concept in self.concepts_]
 
-        peaks = pooled(bags, describe, bags.width)[1]
+        peaks = pool_bags(bags, describe, chunk_rows(bags.width, cached=True))[1]
         return 8 * (np.column_stack([peak.mean(axis=1) for peak in peaks])[None] - 0.5)
 
     def _evidence(self, bags: Bags) -> np.ndarray:
@@ -76,7 +82,7 @@ def _concepts(
 ) -> np.ndarray:
     rows, unit = bags.values, mean_squared_distance(bags.values) ** -0.5
     source = bags.take(np.flatnonzero(positive)) if positive.any() else bags
-    points = source.values[spread_sample(source.sizes, starts, rng)]
+    points = source.values[segment_sample(source.sizes, starts, rng)]
     state = np.stack([points, np.ones_like(points)])  # scales in multiples of `unit`
 
     def misfits(distances: np.ndarray) -> np.ndarray:
@@ -94,7 +100,7 @@ def _concepts(
 
     def likeliest() -> tuple[np.ndarray, np.ndarray]:
         distances = _distances(rows, state[0], state[1] * unit)
-        nearest = best_rows(-distances, bags.offsets)
+        nearest = segment_argmax(-distances, bags.offsets)
         return nearest.T, np.take_along_axis(distances, nearest, axis=0).T + _FLOOR
 
     for _ in range(_ROUNDS):

@@ -4,7 +4,8 @@ import numpy as np
 
 from bagwise.data.bags import Bags
 from bagwise.data.nodes import Matrix
-from bagwise.data.reductions import pooled
+from bagwise.data.segments import pool_bags
+from bagwise.data.source import chunk_rows
 from bagwise.estimators.classic.base import VectorClassifier, mean_squared_distance
 from bagwise.estimators.classic.nearest import distances_to_bags
 from bagwise.saved import saved
@@ -19,6 +20,10 @@ class MInD(VectorClassifier):
 
     _most_instances = 50_000
 
+    instances_: Matrix
+    offsets_: np.ndarray
+    floor_: float
+
     def __init__(self, *, scale: str = "auto") -> None:
         self.scale = scale
 
@@ -32,4 +37,4 @@ class MInD(VectorClassifier):
             squares = distances_to_bags(chunk, self.instances_, self.offsets_)
             return [np.sqrt(squares + self.floor_)], []
 
-        return pooled(bags, describe, self.instances_.shape[0])[0][0]
+        return pool_bags(bags, describe, chunk_rows(self.instances_.shape[0], cached=True))[0][0]

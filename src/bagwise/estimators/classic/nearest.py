@@ -3,8 +3,9 @@
 import numpy as np
 
 from bagwise.data.bags import Bags
+from bagwise.data.linalg import dot_products, squared_norms
 from bagwise.data.nodes import Matrix
-from bagwise.data.reductions import bag_maxima, products, squared_lengths
+from bagwise.data.segments import segment_max
 
 
 def distances_to_bags(bags: Bags, instances: Matrix, offsets: np.ndarray) -> np.ndarray:
@@ -13,7 +14,7 @@ def distances_to_bags(bags: Bags, instances: Matrix, offsets: np.ndarray) -> np.
     An empty bag stands at the origin.
     """
     rows = bags.values.astype(instances.dtype, copy=False)
-    nearness = products(instances, rows)
-    nearness -= squared_lengths(instances)[:, None] / 2
-    squares = squared_lengths(rows) - 2 * bag_maxima(nearness, offsets)
+    nearness = dot_products(instances, rows)
+    nearness -= squared_norms(instances)[:, None] / 2
+    squares = squared_norms(rows) - 2 * segment_max(nearness, offsets)
     return np.maximum(squares, 0).T

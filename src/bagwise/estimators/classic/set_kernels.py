@@ -8,11 +8,12 @@ import numpy as np
 from scipy import sparse
 
 from bagwise.data.bags import Bags
+from bagwise.data.linalg import squared_distances
 from bagwise.data.nodes import Matrix
-from bagwise.data.reductions import bag_sums, squared_distances
+from bagwise.data.segments import segment_matrix, segment_sum
 from bagwise.estimators.classic.base import KernelClassifier, mean_squared_distance
-from bagwise.estimators.lessons import Lesson
-from bagwise.estimators.rules import POSITIVE, Rule, several
+from bagwise.estimators.params import POSITIVE, Constraint, several
+from bagwise.estimators.targets import Lesson
 from bagwise.saved import saved
 
 _ROWS = 256
@@ -26,10 +27,15 @@ class MIKernel(KernelClassifier):
     held-out training bags is used.
     """
 
-    _rules: ClassVar[dict[str, Rule]] = KernelClassifier._rules | {
+    _constraints: ClassVar[dict[str, Constraint]] = KernelClassifier._constraints | {
         "gamma": POSITIVE | several(POSITIVE)
     }
     _most_instances = 50_000
+
+    instances_: Matrix
+    #: [training bags, instances]: each instance's weight in its bag.
+    members_: Matrix
+    gamma_: float
 
     def __init__(self, *, gamma: float | Sequence[float] = (1.5, 5), scale: str = "auto") -> None:
         self.gamma = gamma
@@ -41,7 +47,10 @@ class MIKernel(KernelClassifier):
 
     def _learn(self, bags: Bags, lesson: Lesson, rng: np.random.Generator) -> None:
         gammas = (np.atleast_1d(self.gamma) / mean_squared_distance(bags.values)).tolist()
-        self.instances_, members = bags.values, _members(bags, self._weights(bags))
+        self.instances_, members = (
+            bags.values,
+            segment_matrix(bags.offsets, self._weights(bags).astype(np.float32)),
+        )
         self.members_ = members
         kernels = self._sums(bags, members, gammas)
         factors = [1 / np.sqrt(kernel.diagonal() + 1e-12) for kernel in kernels]
@@ -68,8 +77,13 @@ class MIKernel(KernelClassifier):
         own = weights**2
         for bag, rows, distances in _within(bags):
             own[rows] = weights[rows] * (_rbf(distances, self.gamma_) @ weights[bag])
-        lengths = np.sqrt(bag_sums(own, bags.offsets) + 1e-12)
-        return self._sums(bags, _members(bags, weights), [self.gamma_])[0] / lengths[:, None]
+        lengths = np.sqrt(segment_sum(own, bags.offsets) + 1e-12)
+        return (
+            self._sums(
+                bags, segment_matrix(bags.offsets, weights.astype(np.float32)), [self.gamma_]
+            )[0]
+            / lengths[:, None]
+        )
 
 
 @saved("MIGraph")
@@ -83,7 +97,7 @@ class MIGraph(MIKernel):
         totals, alike = np.zeros(len(bags.root.child)), np.ones(len(bags.root.child))
         for _, rows, distances in _within(bags):
             totals[rows] = np.sqrt(distances).mean(axis=1)
-        means = (bag_sums(totals, bags.offsets) / np.maximum(bags.sizes, 1)).repeat(bags.sizes)
+        means = (segment_sum(totals, bags.offsets) / np.maximum(bags.sizes, 1)).repeat(bags.sizes)
         for _, rows, distances in _within(bags):
             alike[rows] = (distances <= means[rows, None] ** 2 + 1e-9).sum(axis=1).clip(min=1)
         return 1 / alike
@@ -92,12 +106,6 @@ class MIGraph(MIKernel):
 def _rbf(distances: np.ndarray, gamma: float) -> np.ndarray:
     exponents = distances * -gamma
     return np.exp(np.maximum(exponents, -60, out=exponents), out=exponents)
-
-
-def _members(bags: Bags, weights: np.ndarray) -> Matrix:
-    """[bags, instances]"""
-    parts = weights.astype(np.float32), np.arange(len(weights)), bags.offsets
-    return sparse.csr_array(parts, shape=(len(bags), len(weights)))
 
 
 def _within(bags: Bags) -> Iterator[tuple[slice, slice, np.ndarray]]:

@@ -5,17 +5,13 @@ from typing import ClassVar
 import numpy as np
 
 from bagwise.data.bags import Bags
+from bagwise.data.linalg import squared_distances
 from bagwise.data.nodes import Matrix
-from bagwise.data.reductions import (
-    bag_sums,
-    best_rows,
-    pooled,
-    spread_sample,
-    squared_distances,
-)
+from bagwise.data.segments import pool_bags, segment_argmax, segment_sample, segment_sum
+from bagwise.data.source import chunk_rows
 from bagwise.estimators.classic.base import ClassicClassifier, mean_squared_distance
-from bagwise.estimators.lessons import Lesson
-from bagwise.estimators.rules import POSITIVE, Rule, whole
+from bagwise.estimators.params import POSITIVE, Constraint, whole
+from bagwise.estimators.targets import Lesson
 from bagwise.saved import saved
 
 _ROUNDS = 10
@@ -26,13 +22,18 @@ _SLOPE = 3.0  # the log odds at the margin
 class _InstanceMachine(ClassicClassifier):
     """An RBF kernel on `landmarks` instances (Nyström). A bag scores as its best instance."""
 
-    _rules: ClassVar[dict[str, Rule]] = ClassicClassifier._rules | {
+    _constraints: ClassVar[dict[str, Constraint]] = ClassicClassifier._constraints | {
         "C": POSITIVE,
         "gamma": POSITIVE,
         "landmarks": whole(1, 4096),
     }
     _most_instances = 250_000
     _one_sided = True
+
+    landmarks_: Matrix
+    gamma_: float
+    coefficients_: np.ndarray
+    intercept_: np.ndarray
 
     def __init__(
         self,
@@ -61,7 +62,7 @@ class _InstanceMachine(ClassicClassifier):
     def _learn(self, bags: Bags, lesson: Lesson, rng: np.random.Generator) -> None:
         filled = np.flatnonzero(bags.sizes)
         bags, lesson = bags.take(filled), lesson.take(filled)
-        self.landmarks_ = bags.values[spread_sample(bags.sizes, self.landmarks, rng)]
+        self.landmarks_ = bags.values[segment_sample(bags.sizes, self.landmarks, rng)]
         self.gamma_ = self.gamma / mean_squared_distance(bags.values)
         values, vectors = np.linalg.eigh(self._similarities(self.landmarks_).astype(np.float64))
         whitening = (vectors[:, values > 1e-3] / np.sqrt(values[values > 1e-3])).astype(np.float32)
@@ -77,7 +78,7 @@ class _InstanceMachine(ClassicClassifier):
         def describe(chunk: Bags) -> tuple[list[Matrix], list[Matrix]]:
             return [], [self._similarities(chunk.values) @ self.coefficients_ + self.intercept_]
 
-        _, (margins,) = pooled(bags, describe, len(self.coefficients_))
+        _, (margins,) = pool_bags(bags, describe, chunk_rows(len(self.coefficients_), cached=True))
         return _SLOPE * np.where(bags.sizes[:, None] > 0, margins, -1)
 
 
@@ -98,7 +99,7 @@ class InstanceSVM(_InstanceMachine):
             weights = _machine(features, labels, costs.repeat(bags.sizes), weights)
             margins = features @ weights.astype(np.float32)
             before, labels = labels, eligible & (margins > 0)
-            labels[best_rows(margins[:, None], bags.offsets)[positive, 0]] = True
+            labels[segment_argmax(margins[:, None], bags.offsets)[positive, 0]] = True
             if (labels != before).mean() < 0.005:
                 break
         return weights
@@ -115,7 +116,7 @@ class WitnessSVM(_InstanceMachine):
     def _train(
         self, features: np.ndarray, bags: Bags, positive: np.ndarray, costs: np.ndarray
     ) -> np.ndarray:
-        means = bag_sums(features, bags.offsets) / bags.sizes[:, None].astype(np.float32)
+        means = segment_sum(features, bags.offsets) / bags.sizes[:, None].astype(np.float32)
         rows = np.vstack([means[positive], features[~positive.repeat(bags.sizes)]])
         labels = np.arange(len(rows)) < positive.sum()
         # A negative bag's instances share some of its cost, or they would drown the witnesses.
@@ -125,7 +126,10 @@ class WitnessSVM(_InstanceMachine):
         for _ in range(_ROUNDS):
             weights = _machine(rows, labels, costs, weights)
             margins = features @ weights.astype(np.float32)
-            before, witnesses = witnesses, best_rows(margins[:, None], bags.offsets)[positive, 0]
+            before, witnesses = (
+                witnesses,
+                segment_argmax(margins[:, None], bags.offsets)[positive, 0],
+            )
             if np.array_equal(witnesses, before):
                 break
             rows[labels] = features[witnesses]

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from bagwise.data.bags import Bags
 from bagwise.data.dataset import Dataset
 from bagwise.data.source import BagSource
-from bagwise.estimators.explanation import baseline
+from bagwise.estimators.explain.contributions import baseline
 from bagwise.report.pages.evidence import Evidence, Line
 from bagwise.report.pages.heatmaps import Heatmap, Slides
 from bagwise.report.wording import number, percent, shortened

@@ -19,7 +19,7 @@ from bagwise.report.plots.learning import MOST_DOTS
 from bagwise.report.wording import counted
 
 if TYPE_CHECKING:
-    from bagwise.estimators.clusterer import BagClusterer
+    from bagwise.estimators.embedding.clusterer import BagClusterer
 
 _MOST_CARDS = 100
 _MOST_ROWS = 2**20  # embedded for the map

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from bagwise.data.dataset import Dataset
-from bagwise.data.metrics import LOWER_IS_BETTER, TITLES
 from bagwise.errors import InputError
 from bagwise.evaluation.comparison import Comparison, compare
 from bagwise.report import plots
@@ -18,6 +17,7 @@ from bagwise.report.pages.verdict import HEADLINES, comparison_verdict, verdict
 from bagwise.report.pictures import drawn
 from bagwise.report.plots.scores import MOST_CLASSES, MOST_CURVES, MOST_POINTS
 from bagwise.report.wording import counted
+from bagwise.tasks.metrics import LOWER_IS_BETTER, TITLES
 
 if TYPE_CHECKING:
     from bagwise.evaluation.cross_validation import CrossValidation

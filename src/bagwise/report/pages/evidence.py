@@ -10,8 +10,8 @@ import numpy as np
 
 from bagwise.data.nodes import offsets_of
 from bagwise.data.source import BagSource
-from bagwise.estimators import explanation
-from bagwise.estimators.explanation_items import Items
+from bagwise.estimators.explain import contributions
+from bagwise.estimators.explain.nested import Items
 from bagwise.report.pages.values import summary
 
 if TYPE_CHECKING:
@@ -81,18 +81,18 @@ class Evidence:
 
 def affordable(bags: BagSource, order: np.ndarray) -> np.ndarray:
     """The first of the bags in `order` that one page has the time to explain: at least one."""
-    rows = explanation.workload(bags)[order]
+    rows = contributions.workload(bags)[order]
     spent = np.cumsum(np.minimum(rows, _LARGE_BAG) * _QUESTIONS + rows)
     return order[: max(int(np.searchsorted(spent, _MOST_ROWS, side="right")), 1)]
 
 
 def gather(model: Predictor, bags: BagSource) -> Iterator[Evidence]:
     """The evidence in each bag."""
-    if not explanation.is_nested(bags):
-        parts = np.split(explanation.contributions(model, bags), offsets_of(bags.sizes)[1:-1])
+    if not contributions.is_nested(bags):
+        parts = np.split(contributions.contributions(model, bags), offsets_of(bags.sizes)[1:-1])
         yield from (Evidence(part, bags, bag) for bag, part in enumerate(parts))
         return
-    for start, items, totals in explanation.item_contributions(model, bags):
+    for start, items, totals in contributions.item_contributions(model, bags):
         named, own = items.named(), items.own(totals)
         ends = np.searchsorted(items.bag[named], np.arange(1, len(items.bags)))
         for bag, rows in enumerate(np.split(named, ends), start):

@@ -12,7 +12,7 @@ import numpy as np
 from bagwise.data.dataset import Dataset
 from bagwise.data.nodes import offsets_of
 from bagwise.data.source import BagSource
-from bagwise.estimators.explanation import baseline
+from bagwise.estimators.explain.contributions import baseline
 from bagwise.report import pictures, style
 from bagwise.report.pages.evidence import Evidence, Line
 from bagwise.report.plots.slides import Grid

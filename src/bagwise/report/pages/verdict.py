@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from bagwise.data.metrics import LOWER_IS_BETTER
 from bagwise.report.wording import number, percent, score
+from bagwise.tasks.metrics import LOWER_IS_BETTER
 
 if TYPE_CHECKING:
     from bagwise.evaluation.comparison import Comparison

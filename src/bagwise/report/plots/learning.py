@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from bagwise.errors import InputError, nearest
+from bagwise.errors import InputError, did_you_mean
 from bagwise.report.style import INK, colour, legend, literal, prepared
 
 MOST_DOTS = 5000
@@ -49,7 +49,7 @@ def training_curves(
 
 def _line(frame: pd.DataFrame, x: str, y: str) -> pd.Series:
     for name in {x, y} - set(frame.columns):
-        raise InputError(f"The history has no column {name!r}. {nearest(name, frame.columns)}")
+        raise InputError(f"The history has no column {name!r}. {did_you_mean(name, frame.columns)}")
     return frame.groupby(x)[y].mean().dropna()
 
 

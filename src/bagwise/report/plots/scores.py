@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 from matplotlib.axes import Axes
 
-from bagwise.data import metrics
 from bagwise.errors import InputError
 from bagwise.report.style import COOL, COUNTS, FAINT, INK, colour, legend, literal, prepared
+from bagwise.tasks import metrics
 
 if TYPE_CHECKING:
     from bagwise.evaluation.cross_validation import CrossValidation

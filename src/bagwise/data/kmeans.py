@@ -1,0 +1,68 @@
+"""Dividing points into clusters: quick k-means, and self-tuning spectral clustering."""
+
+import numpy as np
+from scipy.linalg import eigh
+
+from bagwise.data.linalg import squared_distances
+from bagwise.data.segments import group_means
+
+_SCALE_NEIGHBOUR = 7
+
+
+def kmeans(
+    points: np.ndarray, count: int, rng: np.random.Generator, rounds: int = 10
+) -> np.ndarray:
+    """Centres by k-means++ and Lloyd's rounds: `count`, or fewer if there are too few points.
+
+    Magnet loss calls this thousands of times on a few dozen points, where scikit-learn's own
+    checks would take most of the time.
+    """
+    points = points.astype(np.float64)
+    centres = [points[rng.integers(len(points))]]
+    gaps = np.full(len(points), np.inf)
+    for _ in range(count - 1):
+        gaps = np.minimum(gaps, ((points - centres[-1]) ** 2).sum(axis=1))
+        if not gaps.any():
+            break
+        centres.append(points[rng.choice(len(points), p=gaps / gaps.sum())])
+    return lloyd(points, np.array(centres), rounds)
+
+
+def lloyd(points: np.ndarray, centres: np.ndarray, rounds: int = 10) -> np.ndarray:
+    """The centres after Lloyd's rounds. One that loses all its points is dropped."""
+    labels = np.empty(0)
+    for _ in range(rounds):
+        before, labels = labels, squared_distances(points, centres).argmin(axis=1)
+        if np.array_equal(before, labels):
+            break
+        centres = group_means(labels, points)
+    return centres
+
+
+def spectral_clusters(
+    points: np.ndarray, count: int | None, most: int, rng: np.random.Generator, least: int = 1
+) -> np.ndarray:
+    """A label for each point, after Zelnik-Manor and Perona. Cubic in the number of points.
+
+    The affinity is exp(−d²/(s_i s_j)), s being the distance to the seventh neighbour. Unless
+    given, the number of clusters is where the spectrum has its widest gap, from `least` to `most`.
+    """
+    points, copies = np.unique(points.astype(np.float64), axis=0, return_inverse=True)
+    size = len(points)
+    if size <= (count or 2):
+        return copies if count else np.zeros_like(copies)
+    distances = squared_distances(points, points)
+    neighbour = min(_SCALE_NEIGHBOUR, size - 1)
+    scale = np.sqrt(np.partition(distances, neighbour, axis=1)[:, neighbour]) + 1e-12
+    affinity = np.exp(-distances / np.outer(scale, scale))
+    np.fill_diagonal(affinity, 0)
+    degree = np.sqrt(affinity.sum(axis=1) + 1e-12)
+    wanted = count or min(most + 1, size)
+    values, vectors = eigh(
+        affinity / np.outer(degree, degree), subset_by_index=(size - wanted, size - 1)
+    )
+    count = count or least + int(np.diff(values)[::-1][least - 1 :].argmax())
+    rows = vectors[:, -count:]
+    rows = rows / (np.linalg.norm(rows, axis=1, keepdims=True) + 1e-12)
+    tries = (squared_distances(rows, kmeans(rows, count, rng)) for _ in range(4))
+    return min(tries, key=lambda found: found.min(axis=1).sum()).argmin(axis=1)[copies]

@@ -1,0 +1,1 @@
+"""The default models: a list of parts, stacked by their held-out error."""

@@ -1,0 +1,243 @@
+"""Ways to describe a bag by one vector. Each costs time linear in its instances."""
+
+from dataclasses import dataclass
+from typing import ClassVar, NamedTuple, Self
+
+import numpy as np
+from scipy import sparse
+
+from bagwise.data.bags import Bags
+from bagwise.data.linalg import (
+    dot_products,
+    scale_rows,
+    squared_distances,
+    squared_norms,
+    unit_rows,
+    with_data,
+)
+from bagwise.data.nodes import Matrix, Numbers
+from bagwise.data.segments import pool_bags, segment_sample
+from bagwise.data.source import BagSource, chunk_rows
+from bagwise.estimators.instances import Instances, polar, usage
+from bagwise.preprocessing.schema import Schema
+from bagwise.saved import saved
+from bagwise.tasks.target import Task
+
+_LANDMARKS = 384
+_SPARSE_LANDMARKS = 256
+
+
+class View(NamedTuple):
+    #: Of each kernel on the view; 0 is the linear kernel.
+    widths: tuple[float, ...]
+    #: Whether each column is replaced by its rank among bags.
+    ranked: bool = False
+    #: Whether the linear kernel is left out of classification, which has no need to extrapolate.
+    trend: bool = False
+
+    def widths_for(self, task: Task) -> list[float]:
+        return [w for w in self.widths if w or not self.trend or task == "regression"]
+
+
+def _landmarks(instances: Instances, bags: Bags, most: int, rng: np.random.Generator) -> Matrix:
+    rows = segment_sample(bags.sizes, most, rng)
+    return instances.of(bags.singletons().take(rows))
+
+
+@saved("DenseViews")
+@dataclass(frozen=True, eq=False)
+class DenseViews:
+    """Column statistics of z-scores and of directions, and closeness to landmark instances."""
+
+    VIEWS: ClassVar[dict[str, View]] = {
+        "statistics": View((2, 0), trend=True),
+        "directions": View((1,)),
+        "robust statistics": View((1,)),
+        "ranked statistics": View((1,), ranked=True),
+        "ranked maxima": View((1,), ranked=True),
+        "nearest instances": View((1, 3)),
+        "nearest directions": View((1,)),
+        "density": View((0.5,)),
+        "size": View((0.5,)),
+        "totals": View((0,), trend=True),
+    }
+
+    instances: Instances
+    landmarks: np.ndarray
+    #: The mean squared distance between landmarks, and from one to its near neighbours.
+    far: float
+    near: float
+    #: Each column's median, and the inverse of its spread around it.
+    median: np.ndarray
+    factor: np.ndarray
+
+    @classmethod
+    def fit(cls, instances: Instances, bags: Bags, rng: np.random.Generator) -> Self:
+        landmarks = _landmarks(instances, bags, _LANDMARKS, rng)
+        distances = squared_distances(landmarks, landmarks)
+        far = float(distances.mean()) + 1e-3
+        rank = min(8, len(landmarks) - 1)
+        near = float(np.partition(distances, rank, axis=1)[:, rank].mean())
+        median = np.median(landmarks, axis=0)
+        factor = 0.5 / (np.abs(landmarks - median).mean(axis=0) + 1e-2)
+        return cls(instances, landmarks, far, max(near, far / 100), median, factor)
+
+    def features(self, bags: BagSource) -> dict[str, Matrix]:
+        means, peaks = pool_bags(
+            bags, self._describe, chunk_rows(max(self.landmarks.shape), cached=True)
+        )
+        mean, square, direction, direction_square, robust, robust_square, density = means
+        high, low, direction_high, direction_low, nearest, aligned = peaks
+        sizes = bags.sizes[:, None].astype(np.float32)
+        nearest = np.exp(nearest * (self.near / self.far)) * (sizes > 0)
+        aligned = np.exp(aligned / np.sqrt(squared_norms(self.landmarks) + 1e-6))
+        return {
+            "statistics": np.hstack([mean, high, low, _spread(mean, square)]),
+            "directions": np.hstack(
+                [direction, direction_high, direction_low, _spread(direction, direction_square)]
+            ),
+            "robust statistics": np.hstack(
+                [robust, self._robust(high), self._robust(-low), _spread(robust, robust_square)]
+            ),
+            "ranked statistics": np.hstack([mean, high, low]),
+            "ranked maxima": high,
+            "nearest instances": nearest,
+            "nearest directions": aligned - aligned.mean(axis=1, keepdims=True),
+            "density": np.sqrt(density),
+            "size": np.log1p(sizes),
+            "totals": np.hstack([mean * sizes, sizes]),
+        }
+
+    def _describe(self, bags: Bags) -> tuple[list[Matrix], list[Matrix]]:
+        rows = self.instances.of(bags)
+        shrink = 1 / np.sqrt(squared_norms(rows) + 1e-6)
+        directions = scale_rows(rows, shrink)
+        dots = dot_products(rows, self.landmarks)
+        closeness = squared_distances(rows, self.landmarks, dots)
+        closeness *= -1 / self.near
+        dots *= shrink[:, None]
+        density = np.exp(np.maximum(closeness, -60))  # stops short of slow, denormal numbers
+        robust = self._robust(rows)
+        return (
+            [rows, rows**2, directions, directions**2, robust, robust**2, density],
+            [rows, -rows, directions, -directions, closeness, dots],
+        )
+
+    def _robust(self, rows: np.ndarray) -> np.ndarray:
+        """Values squashed around their median, so that a few outliers do not set the scale."""
+        return np.tanh((rows - self.median) * self.factor)
+
+
+def _spread(mean: np.ndarray, square: np.ndarray) -> np.ndarray:
+    """A standard deviation, kept from magnifying the rounding in a variance near zero."""
+    return 1.5 * np.sqrt(np.maximum(square - mean**2, 0) + 1e-2 * square.mean(axis=1)[:, None])
+
+
+@saved("SparseViews")
+@dataclass(frozen=True, eq=False)
+class SparseViews:
+    """Which columns a bag uses, and how long its instances are. Nothing is made dense."""
+
+    VIEWS: ClassVar[dict[str, View]] = {
+        "maxima": View((1,)),
+        "weighted maxima": View((0,)),
+        "weighted means": View((0,)),
+        "lengths": View((0.3,)),
+        "longest instances": View((0, 0.5)),
+        "nearest directions": View((1,)),
+        "totals": View((0,)),
+    }
+
+    instances: Instances
+    landmarks: Matrix
+    #: The columns that several training bags use, and their inverse frequency among bags.
+    shared: np.ndarray
+    rarity: np.ndarray
+
+    @classmethod
+    def fit(cls, instances: Instances, bags: Bags, rng: np.random.Generator) -> Self:
+        landmarks = unit_rows(_landmarks(instances, bags, _SPARSE_LANDMARKS, rng))
+        columns, counts = usage(instances.of(bags), bags.offsets)
+        rarity = np.log((len(bags) + 1) / counts[counts > 1]).astype(np.float32)
+        return cls(instances, landmarks, columns[counts > 1], rarity)
+
+    def _weighted(self, values: Matrix) -> Matrix:
+        kept = values[:, self.shared]
+        return unit_rows(with_data(kept, kept.data * self.rarity[kept.indices]))
+
+    def features(self, bags: BagSource) -> dict[str, Matrix]:
+        means, (peak, longest, aligned) = pool_bags(
+            bags, self._describe, chunk_rows(_SPARSE_LANDMARKS // 4, cached=True)
+        )
+        mean, attended, scalars = means
+        sizes = bags.sizes[:, None].astype(np.float32)
+        attention, length = np.maximum(scalars[:, 0], 1), scalars[:, 1:]
+        lengths = np.hstack([np.log1p(longest), np.log1p(length), np.log1p(sizes) / 4])
+        roots = with_data(mean, np.sign(mean.data) * np.sqrt(np.abs(mean.data)))
+        return {
+            "maxima": unit_rows(peak),
+            "weighted maxima": self._weighted(peak),
+            "weighted means": self._weighted(roots),
+            "lengths": lengths,
+            "longest instances": _beside(scale_rows(attended, 1 / attention), lengths[:, :1] / 2),
+            "nearest directions": aligned,
+            "totals": _beside(scale_rows(mean, sizes[:, 0]), sizes),
+        }
+
+    def _describe(self, bags: Bags) -> tuple[list[Matrix], list[Matrix]]:
+        rows = self.instances.of(bags)
+        lengths, directions = polar(rows)
+        attention = (1 + lengths) ** 3
+        return (
+            [rows, scale_rows(directions, attention), np.c_[attention, lengths]],
+            [abs(rows), lengths[:, None], dot_products(directions, self.landmarks)],
+        )
+
+
+def _beside(values: Matrix, columns: np.ndarray) -> Matrix:
+    return sparse.hstack([values, sparse.csr_array(columns)], format="csr")
+
+
+@saved("SummaryViews")
+@dataclass(frozen=True, eq=False)
+class SummaryViews:
+    """For bags on disk, or very large ones: each column's mean and maximum.
+
+    The summaries depend on nothing learned, so one pass over the data serves every fold.
+    """
+
+    VIEWS: ClassVar[dict[str, View]] = {
+        "ranked means": View((0, 1), ranked=True),
+        "ranked maxima": View((0, 1), ranked=True),
+    }
+
+    schema: Schema
+
+    def features(self, bags: BagSource) -> dict[str, Matrix]:
+        return self.of_summaries(summaries(bags, self.schema))
+
+    def of_summaries(self, statistics: list[Numbers]) -> dict[str, Matrix]:
+        assert self.schema.scaler is not None
+        matched = (self.schema.scaler.matched(numbers) for numbers in statistics)
+        bounded = (np.nan_to_num(values).clip(-1e15, 1e15) for values in matched)
+        return dict(zip(self.VIEWS, bounded, strict=True))
+
+
+def summaries(bags: BagSource, schema: Schema) -> list[Numbers]:
+    """Each bag's mean and its maximum, unscaled."""
+    names = None
+
+    def describe(chunk: Bags) -> tuple[list[Matrix], list[Matrix]]:
+        nonlocal names
+        numbers = schema.numbers(chunk)
+        names = numbers.names
+        values = numbers.values.astype(np.float32, copy=False)
+        values = values.toarray() if sparse.issparse(values) else values
+        return [values], [values]
+
+    with np.errstate(over="ignore", invalid="ignore"):
+        (mean,), (peak,) = pool_bags(bags, describe, chunk_rows(bags.width // 4, cached=True))
+    return [Numbers(mean, names), Numbers(peak, names)]
+
+
+Views = DenseViews | SparseViews | SummaryViews

@@ -1,0 +1,1 @@
+"""Embedding, clustering and searching bags."""

@@ -1,0 +1,289 @@
+"""One vector for each bag, learned with or without labels."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import TransformerMixin, clone
+from torch import Tensor
+
+from bagwise.data.bags import Bags
+from bagwise.data.examples import Examples
+from bagwise.data.linalg import hstack
+from bagwise.data.nodes import Bag, Matrix, Node, Numbers, Record, dense
+from bagwise.data.segments import pool_bags, segment_mean
+from bagwise.data.source import BagSource, chunk_rows
+from bagwise.errors import InputError
+from bagwise.estimators.embedding.defaults import PAPER, embedder_defaults
+from bagwise.estimators.embedding.sphere import Sphere
+from bagwise.estimators.neural.base import NetworkEstimator, recipe_of
+from bagwise.estimators.neural.fitted import FittedNetwork
+from bagwise.estimators.params import (
+    AUTO,
+    FLAG,
+    NONE,
+    POSITIVE,
+    Constraint,
+    number,
+    one_of,
+    several,
+    whole,
+)
+from bagwise.nn.embedding import CPC_FORMS, EmbeddingDesign
+from bagwise.saved import saved
+from bagwise.tasks.target import Target
+from bagwise.training.job import Fold, State
+from bagwise.training.stacking import train_folds
+from bagwise.training.workers import by_blocks
+
+SUPERVISED = ("triplet", "magnet", "classification")
+LOSSES = ("cpc", *SUPERVISED, "mean")
+
+
+@saved("BagEmbedder")
+class BagEmbedder(TransformerMixin, NetworkEstimator):
+    """Embeds bags so that similar ones lie close, at a cost linear in their instances.
+
+    Parameters
+    ----------
+    loss
+        "cpc" needs no labels, and ignores any. "triplet", "magnet" and "classification" need labels
+        for some bags; those labelled `None` or NaN train through CPC. "mean" trains nothing: a bag
+        is its mean scaled instance.
+    preset
+        "paper" makes "auto" stand for the paper's network, schedule and printed CPC.
+    cpc_form, temperature, negatives, thinning
+        "bounded" (InfoNCE at `temperature`), "printed", or "random-bags" (printed, against
+        `negatives` bags dealt from the batch's instances). Each half of a bag also loses the share
+        `thinning` of its values, which lets bags of one instance or record train too.
+    sphere
+        Centre the embeddings and scale them to about unit length, which gives better neighbours.
+        "auto" does so for the bounded CPC loss, except inside a `BagClusterer`.
+    c, neighbours
+        Triplet: the weight of the hinge, and how many of its class a bag targets (`None`: all).
+    n_centres, margin, refresh
+        Magnet: centres for each class, or "spectral" to find them; α; and the steps between
+        refreshes of the centres.
+    hidden, pooling, bag_hidden, members
+        The widths before and after pooling. Members' embeddings stand side by side.
+    track
+        Keep the weights at so many evenly spaced steps, and at step 0, for `transform_by_step`.
+
+    The other parameters are those of `RIEClassifier`.
+    """
+
+    _constraints: ClassVar[dict[str, Constraint]] = NetworkEstimator._constraints | {
+        "loss": one_of(*LOSSES),
+        "preset": one_of(None, "paper"),
+        "cpc_form": one_of("auto", *CPC_FORMS),
+        "temperature": POSITIVE,
+        "negatives": whole(1),
+        "thinning": AUTO | number(0, below=1),
+        "sphere": AUTO | FLAG,
+        "c": number(0),
+        "neighbours": AUTO | NONE | whole(1),
+        "n_centres": one_of("spectral") | whole(1, 1024),
+        "margin": number(0),
+        "refresh": whole(1),
+        "bag_hidden": AUTO | whole(1, 2**16) | several(whole(1, 2**16)),
+        "track": whole(0, 1000),
+        **{
+            name: AUTO | NetworkEstimator._constraints[name]
+            for name in ("schedule", "optimizer", "init_std")
+        },
+    }
+
+    # The "mean" loss has no network.
+    _optional_attributes = (
+        *NetworkEstimator._optional_attributes,
+        "network_",
+        "recipe_",
+        "sphere_",
+    )
+
+    sphere_: Sphere | None
+    #: The weights that `track` kept, by step.
+    snapshots_: dict[int, tuple[State, Sphere | None]]
+
+    def __init__(
+        self,
+        loss: str = "cpc",
+        *,
+        preset: str | None = None,
+        cpc_form: str = "auto",
+        temperature: float = 1.0,
+        negatives: int = 10,
+        thinning: float | str = "auto",
+        sphere: bool | str = "auto",
+        c: float = 10.0,
+        neighbours: int | str | None = "auto",
+        n_centres: int | str = 2,
+        margin: float = 1.0,
+        refresh: int = 10,
+        hidden: int | Sequence[int] | str = "auto",
+        pooling: str = "auto",
+        bag_hidden: int | Sequence[int] | str = "auto",
+        dropout: float | str = "auto",
+        members: int | str = "auto",
+        steps: int | str = "auto",
+        batch_size: int | str = "auto",
+        learning_rate: float | str = "auto",
+        schedule: str = "auto",
+        optimizer: str = "auto",
+        weight_decay: float | str = "auto",
+        init_std: float | str = "auto",
+        scale: str = "auto",
+        kinds: Mapping[str, str] | None = None,
+        max_instances: int | str | None = "auto",
+        track: int = 0,
+        precision: str = "auto",
+        device: str = "auto",
+        random_state: int | np.random.RandomState | None = None,
+    ) -> None:
+        self.loss = loss
+        self.preset = preset
+        self.cpc_form = cpc_form
+        self.temperature = temperature
+        self.negatives = negatives
+        self.thinning = thinning
+        self.sphere = sphere
+        self.c = c
+        self.neighbours = neighbours
+        self.n_centres = n_centres
+        self.margin = margin
+        self.refresh = refresh
+        self.hidden = hidden
+        self.pooling = pooling
+        self.bag_hidden = bag_hidden
+        self.dropout = dropout
+        self.members = members
+        self.steps = steps
+        self.batch_size = batch_size
+        self.learning_rate = learning_rate
+        self.schedule = schedule
+        self.optimizer = optimizer
+        self.weight_decay = weight_decay
+        self.init_std = init_std
+        self.scale = scale
+        self.kinds = kinds
+        self.max_instances = max_instances
+        self.track = track
+        self.precision = precision
+        self.device = device
+        self.random_state = random_state
+
+    def _fit_many(self, examples: Examples, trains: Sequence[np.ndarray]) -> list[Self]:
+        if self.loss == "mean":
+            return super()._fit_many(examples, trains)
+        seed = self._seed()
+        folds = [self._plan(examples, at[examples.weights[at] > 0], seed) for at in trains]
+        models = [clone(self) for _ in trains]
+        results = train_folds(examples.bags, folds, seed, self.device)
+        for model, fold, trained in zip(models, folds, results, strict=True):
+            model._adopt(fold, trained)
+            most = 4096 if isinstance(examples.bags, Bags) else 64
+            some = examples.bags.take(np.random.default_rng(seed).permutation(fold.train)[:most])
+            model.sphere_ = model._sphere(trained.state, some)
+            model.snapshots_ = {
+                step: (state, model._sphere(state, some))
+                for step, state in zip(fold.snapshots, trained.snapshots, strict=True)
+            }
+        return models
+
+    def _fit(self, examples: Examples) -> None:
+        self.schema_ = self._schema(examples.bags, self._seed(), anonymous=True)
+        self.history_ = pd.DataFrame({"step": np.empty(0, int), "loss": np.empty(0)})
+        self.snapshots_ = {}
+
+    def _plan(self, examples: Examples, train: np.ndarray, seed: int) -> Fold:
+        own = examples.take(train)
+        codes, schema = self._codes(own), self._schema(own.bags, seed, anonymous=self.loss == "cpc")
+        defaults = embedder_defaults(self.loss, own.bags.sizes, schema, codes)
+        settings = self._settings(defaults | (PAPER if self.preset else {}))
+        design = EmbeddingDesign(
+            loss=self.loss,
+            members=int(settings["members"]),
+            bag_hidden=tuple(map(int, np.atleast_1d(settings["bag_hidden"]))),
+            pooled=self.loss == "cpc" and settings["cpc_form"] == "bounded",
+            classes=int(codes.max()) + 1,
+            contrastive=bool((codes < 0).any()),
+            centres=None if self.n_centres == "spectral" else int(self.n_centres),
+            **{name: settings[name] for name in _DESIGN},
+        )
+        recipe = recipe_of(settings, len(train))
+        steps = np.unique(np.linspace(0, recipe.steps, self.track + 1).astype(int)).tolist()
+        return Fold(
+            train,
+            schema,
+            design,
+            recipe,
+            codes[:, None].astype(np.float32),
+            np.tile(own.weights / own.weights.mean(), (design.members, 1)),
+            snapshots=tuple(steps) if self.track else (),
+        )
+
+    def _codes(self, examples: Examples) -> np.ndarray:
+        """Each bag's class, or −1 where the loss sees none."""
+        codes = np.full(len(examples), -1)
+        if self.loss in SUPERVISED:
+            labelled = examples.labelled
+            if examples.y is None or not labelled.any():
+                raise InputError(f"The {self.loss} loss needs labels. Without any, use 'cpc'.")
+            if examples.y.ndim > 1:
+                raise InputError(f"The {self.loss} loss needs one class for each bag, not several.")
+            codes[labelled] = Target.of_classes(examples.y[labelled]).codes(examples.y[labelled])
+        return codes
+
+    def transform(self, X: Any) -> np.ndarray:
+        """[bags, width], in float32."""
+        bags = self._bags(X)
+        if self.loss == "mean":
+            return self._mean_instances(bags)
+        return by_blocks(partial(self._embed, self.network_, self.sphere_), bags)
+
+    def transform_by_step(self, X: Any) -> Iterator[tuple[int, np.ndarray]]:
+        """The steps that `track` kept, each with the embeddings as they then were."""
+        bags = self._bags(X)
+        for step, (state, sphere) in self.snapshots_.items():
+            yield step, self._embed(replace(self.network_, state=state), sphere, bags)
+
+    def _mean_instances(self, bags: BagSource) -> np.ndarray:
+        def describe(chunk: Bags) -> tuple[list[Matrix], list[Matrix]]:
+            return [_flatten(self.schema_.transform(chunk).root.child)], []
+
+        return dense(pool_bags(bags, describe, chunk_rows(max(bags.width, 64)))[0][0])
+
+    def _sphere(self, state: State, bags: BagSource) -> Sphere | None:
+        pooled = isinstance(self.network_.design, EmbeddingDesign) and self.network_.design.pooled
+        if not (pooled if self.sphere == "auto" else self.sphere):
+            return None
+        return Sphere.around(self._embed(replace(self.network_, state=state), None, bags))
+
+    def _embed(self, network: FittedNetwork, sphere: Sphere | None, bags: BagSource) -> np.ndarray:
+        points = network.bag_outputs(bags, _side_by_side, self.device, self.precision)
+        return points if sphere is None else sphere.project(points)
+
+
+_DESIGN = (
+    *("hidden", "pooling", "rectified"),
+    *("cpc_form", "temperature", "negatives", "thinning"),
+    *("c", "neighbours", "margin", "refresh"),
+)
+
+
+def _flatten(node: Node) -> Matrix:
+    """Turn a transformed tree into rows of numbers, averaging its lists."""
+    if isinstance(node, Bag):
+        return segment_mean(_flatten(node.child), node.offsets)
+    if isinstance(node, Record):
+        return hstack([_flatten(part) for part in (node.numbers, *node.fields.values())])
+    assert isinstance(node, Numbers)
+    return node.values
+
+
+def _side_by_side(embeddings: Tensor) -> Tensor:
+    """Scaled so that a squared distance is the members' mean."""
+    return embeddings.transpose(0, 1).flatten(1) / len(embeddings) ** 0.5

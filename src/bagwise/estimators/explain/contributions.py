@@ -1,0 +1,103 @@
+"""Each instance's signed share of the prediction that a model made for its bag."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from bagwise import progress
+from bagwise.data.bags import Bags
+from bagwise.data.nodes import ranges
+from bagwise.data.source import BagSource
+from bagwise.estimators.explain.coalitions import (
+    instance_shares,
+    item_shares,
+    rows_a_call,
+    runs,
+    undecided,
+)
+from bagwise.estimators.explain.nested import Items, has_lists, inner_rows
+from bagwise.tasks.target import Target
+
+if TYPE_CHECKING:
+    from bagwise.estimators.predictor import Predictor
+
+_NESTED_ROWS = 2**16  # explained together
+
+
+def explain(model: Predictor, bags: BagSource) -> pd.DataFrame:
+    """A row for each instance and class: `bag`, `instance`, `class` and `contribution`.
+
+    A bag's contributions to a class add up to its prediction less `attrs["baseline"]`. In nested
+    bags each item of each list has a row, which leaves out the rows of the items inside it.
+    """
+    target = model.target_
+    if is_nested(bags):
+        parts = []
+        for start, items, totals in item_contributions(model, bags):
+            named = items.named()
+            parts.append((start + items.bag[named], items.path[named], items.own(totals)[named]))
+        bag, instance, shares = map(np.concatenate, zip(*parts, strict=True))
+    else:
+        bag = np.arange(len(bags)).repeat(bags.sizes)
+        instance, shares = ranges(0 * bags.sizes, bags.sizes), contributions(model, bags)
+    classes = target.classes if len(target.classes) else np.array(["value"], dtype=object)
+    frame = pd.DataFrame(
+        {
+            "bag": bags.ids[bag].repeat(len(classes)),
+            "instance": instance.repeat(len(classes)),
+            "class": np.tile(classes, len(shares)),
+            "contribution": shares.ravel(),
+        }
+    )
+    frame.attrs["baseline"] = baseline(target)
+    return frame
+
+
+def baseline(target: Target) -> float:
+    """The prediction of a model that has seen no instance: even odds, or the training mean."""
+    return float(target.decode(np.full((1, target.outputs), undecided(target))).flat[0])
+
+
+def contributions(model: Predictor, bags: BagSource) -> np.ndarray:
+    """[instances, classes] in packed order, each with all it holds. A regressor has one column."""
+    filled, outputs = np.flatnonzero(bags.sizes), model.target_.outputs
+    parts = [np.empty((0, outputs))]
+    with progress.task("Explaining", len(filled)) as advance:
+        for run in runs(bags.sizes[filled] + outputs, rows_a_call(bags)):
+            parts.append(instance_shares(model, bags.take(filled[run])))
+            advance(run.stop - run.start)
+    return _by_class(model.target_, np.concatenate(parts))
+
+
+def is_nested(bags: BagSource) -> bool:
+    """Whether instances hold lists. Bags on disk are all alike, so one instance tells."""
+    if not isinstance(bags, Bags) and bags.sizes.any():
+        bags = bags.piece(int(np.argmax(bags.sizes > 0)), 0, 1)
+    return isinstance(bags, Bags) and has_lists(bags.root.child)
+
+
+def workload(bags: BagSource) -> np.ndarray:
+    """The rows in each bag at all depths, which the cost of explaining it follows."""
+    return inner_rows(bags.root) if isinstance(bags, Bags) and not bags.flat else bags.sizes
+
+
+def item_contributions(
+    model: Predictor, bags: BagSource
+) -> Iterator[tuple[int, Items, np.ndarray]]:
+    """For runs of nested bags: the first one's position, their items, and [items, classes].
+
+    Here an item's contribution includes those of the items inside it.
+    """
+    with progress.task("Explaining", len(bags)) as advance:
+        for run in runs(workload(bags) + model.target_.outputs, _NESTED_ROWS):
+            items = Items(bags.load(run.start, run.stop), getattr(model, "schema_", None))
+            yield run.start, items, _by_class(model.target_, item_shares(model, items))
+            advance(run.stop - run.start)
+
+
+def _by_class(target: Target, shares: np.ndarray) -> np.ndarray:
+    return np.hstack([-shares, shares]) if target.task == "binary" else shares * target.spread

@@ -1,1 +1,0 @@
-"""Kernel ridge regression on bags, with held-out predictions in closed form."""

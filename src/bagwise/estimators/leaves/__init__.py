@@ -1,1 +1,0 @@
-"""Models on the pooled leaves of a tree, which need no network."""

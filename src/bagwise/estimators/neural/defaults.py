@@ -1,0 +1,45 @@
+"""The RIE recipe that "auto" stands for, from the shape of the training data alone."""
+
+from typing import Any
+
+import numpy as np
+
+from bagwise.estimators.neural.base import LARGE_BAG, affordable, learning_rate_for, power_of_two
+from bagwise.preprocessing.schema import Schema
+from bagwise.tasks.target import Target
+
+
+def rie_defaults(sizes: np.ndarray, schema: Schema, target: Target) -> dict[str, Any]:
+    bags, size = power_of_two(len(sizes)), sizes.mean()
+    batch_size = int(np.clip(bags // 32, 8 if size > 24 else 16, max(256, bags // 1024)))
+    defaults: dict[str, Any] = {
+        "hidden": 128,
+        "dropout": 0.25,
+        "pooling": "mean+max",
+        "instance_weight": 0.0 if target.task == "regression" else 1.0,
+        "regulariser_weight": 0.1,
+        "members": 4,
+        "steps": int(np.clip(12 * bags // batch_size, 200, 1500)),
+        "batch_size": batch_size,
+        "learning_rate": learning_rate_for(schema),
+        "weight_decay": 0.1,
+        "max_instances": 2 * LARGE_BAG,
+    }
+    if schema.scaler is not None and schema.scaler.is_sparse:
+        defaults["regulariser_weight"] = 1.0  # this harms dense data, but not mostly-zero data
+    if schema.scaler is None:
+        # Each field of text has a table of weights, which every step updates in full.
+        defaults["hidden"] = 64
+        if bags >= 2**13:
+            steps = int(np.clip(4 * bags // batch_size, 400, 2000))
+            defaults |= {"hidden": 32, "steps": steps, "learning_rate": 0.01}
+    if size > LARGE_BAG:
+        # A few rows decide attention, where an elementwise maximum needs a row for every unit.
+        defaults |= {
+            "hidden": 64,
+            "pooling": "attention",
+            "steps": int(np.clip(2 * bags, 160, 6000)),
+            "batch_size": 8,
+            "max_instances": 128,
+        }
+    return defaults | {"hidden": affordable(defaults["hidden"], defaults["members"], schema)}

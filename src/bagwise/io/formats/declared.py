@@ -1,0 +1,128 @@
+"""What the formats that declare their columns share: ARFF, KEEL and C4.5."""
+
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from bagwise.errors import InputError
+from bagwise.io.source import truncated
+from bagwise.io.table.cells import MISSING_NUMBERS, Column, matches, quoted, strings, without
+
+_QUOTED = r"""'[^'\\]*(?:\\.[^'\\]*)*'|"[^"\\]*(?:\\.[^"\\]*)*\""""
+_CELL = re.compile(rf"""\s*({_QUOTED}|(?:[^,'"\s][^,]*)?)\s*(,|$)""", re.DOTALL)
+_ESCAPES = {"n": "\n", "r": "\r", "t": "\t"}
+_NUMBER = r"[-+]?((\d+\.?\d*|\.\d+)([eE][-+]?\d+)?|(?i:inf|infinity))"
+#: A name, quoted or not.
+NAME = rf"{_QUOTED}|[^\s{{]+"
+
+
+@dataclass(frozen=True)
+class Attribute:
+    name: str
+    #: "numeric", "nominal", "text" or "relational".
+    kind: str
+    values: tuple[str, ...] = ()
+    inner: tuple["Attribute", ...] = ()
+
+
+def split_cells(line: str) -> list[str] | None:
+    """Cells between commas, with their quotes and escapes undone. `None` if a quote is open."""
+    if "'" not in line and '"' not in line:
+        return line.split(",")
+    cells, at = [], 0
+    while found := _CELL.match(line, at):
+        cells.append(unquoted(found[1]))
+        if not found[2]:
+            return cells
+        at = found.end()
+    return None
+
+
+def unquoted(cell: str) -> str:
+    if cell[:1] not in ("'", '"'):
+        return cell
+    return re.sub(r"\\(.)", lambda found: _ESCAPES.get(found[1], found[1]), cell[1:-1])
+
+
+def columns_from(
+    rows: list[str],
+    lines: Sequence[int],
+    attributes: Sequence[Attribute],
+    name: str,
+    *,
+    whole: bool = False,
+) -> list[Column]:
+    """A column for each attribute, from rows of comma-separated values and their line numbers.
+
+    Unless the rows are known to be `whole`, a short last one means that the file was cut.
+    """
+    width = len(attributes)
+    text = pa.array(rows, pa.large_string())
+    if pc.any(pc.match_substring_regex(text, "['\"]")).as_py():
+        cells = pa.array([split_cells(row) or [] for row in rows], pa.large_list(pa.large_string()))
+    else:
+        cells = pc.split_pattern(text, ",")
+    counts = np.asarray(pc.list_value_length(cells))
+    if len(odd := np.flatnonzero(counts != width)):
+        row = int(odd[0])
+        raise wrong_count(name, lines[row], counts[row], width, not whole and row == len(rows) - 1)
+    flat, starts = cells.flatten(), np.arange(len(rows)) * width
+    return [
+        typed(flat.take(starts + at), lines, attribute, name)
+        for at, attribute in enumerate(attributes)
+    ]
+
+
+def wrong_count(name: str, line: int, count: int, width: int, last: bool) -> InputError:
+    found = f"has {count:,} of {width:,} values" if count else "leaves a quote open"
+    if last and count < width:
+        return truncated(name, f"its last row, on line {line:,}, {found}")
+    return InputError(
+        f"{name}, line {line:,}: the row {found}. Give one value for each declared attribute, "
+        "with ? where it is missing."
+    )
+
+
+def typed(cells: Column, lines: Sequence[int], attribute: Attribute, name: str) -> Column:
+    cells = without(strings(cells), ["?", "<null>"])
+    if attribute.kind != "numeric":
+        return cells
+    cells = without(cells, MISSING_NUMBERS)
+    with suppress(pa.ArrowInvalid):
+        return cells.cast(pa.float64())
+    row = int((~matches(cells, _NUMBER) & np.asarray(cells.is_valid())).argmax())
+    raise InputError(
+        f"{name}, line {lines[row]:,}: {attribute.name!r} is declared numeric, but the value is "
+        f"{quoted(cells[row])}. Correct it, or write ? if it is missing."
+    )
+
+
+def declared_text(attributes: Sequence[Attribute]) -> tuple[str, ...]:
+    """The attributes that are categories or text. Those of 0 and 1 alone serve as numbers."""
+    return tuple(
+        attribute.name
+        for attribute in attributes
+        if attribute.kind == "text"
+        or (attribute.kind == "nominal" and not set(attribute.values) <= {"0", "1"})
+    )
+
+
+def check_declared(cells: Column, lines: Sequence[int], attribute: Attribute, name: str) -> None:
+    """Refuse a class that the header does not list: a typo, or the stump of a cut file."""
+    if attribute.kind == "nominal":
+        known = {_same(value) for value in attribute.values}
+        for value in cells.drop_null().unique().to_pylist():
+            if value and _same(value) not in known:
+                raise InputError(
+                    f"{name}, line {lines[pc.index(cells, value).as_py()]:,}: {quoted(value)} is "
+                    f"not among the declared values of {attribute.name!r}. Correct or declare it."
+                )
+
+
+def _same(value: str) -> str | float:
+    return float(value) if re.fullmatch(_NUMBER, value) else value.casefold()

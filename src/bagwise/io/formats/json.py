@@ -1,0 +1,254 @@
+"""JSON, JSON Lines and Python records."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bagwise.data.bags import Bags
+from bagwise.data.credentials import is_secret, scrub, scrubbed
+from bagwise.data.dataset import Dataset
+from bagwise.data.json_node import Json
+from bagwise.data.nodes import Bag, Text
+from bagwise.data.records import bags_from_records
+from bagwise.data.tables import group_rows, nest
+from bagwise.errors import InputError, did_you_mean, listed
+from bagwise.io.annotate import annotate
+from bagwise.io.formats.json_paths import Fields
+from bagwise.io.formats.json_text import json_values
+from bagwise.io.options import ReadOptions
+from bagwise.io.source import Source
+from bagwise.io.table.cells import column_of, text_of
+from bagwise.io.table.names import folded
+
+_EVERY_KEY = "*"
+_ID_KEYS = ("id", "uuid", "uid")
+_MOST_CLASSES = 50  # for a field to be suggested as the label
+
+#: The values at a path, and the record that each is in.
+_Found = tuple[np.ndarray, list[Any]]
+
+
+def read_records(source: Source | Sequence[Any], options: ReadOptions) -> Dataset:
+    """A bag for each record, or for each group of records that share the fields `options.bag`."""
+    name, format, ids = "the records", "records", None
+    if isinstance(source, Source):
+        values = json_values(source)
+        name, format = source.name, "JSON Lines" if len(values) > 1 else "JSON"
+        records, ids, options = _unwrapped(values, name, options)
+    else:
+        records = list(source)
+    if not records:
+        raise InputError(f"There are no records in {name}.")
+    try:
+        packed = bags_from_records(records, ids)
+    except InputError as error:
+        raise InputError(f"{name}: {error}") from None
+    assert isinstance(packed.root.child, Json)
+    reading = _Reading(name, Fields.of(packed.root.child), options)
+    roles = reading.roles()
+    bags, owners, order = reading.bags(packed, named=ids is not None)
+    columns, rows, asked = _as_columns(roles, options)
+    dataset = annotate(
+        bags,
+        columns,
+        asked,
+        name=name,
+        format=format,
+        owners=owners[rows],
+        line=lambda row: f"record {packed.root.owners[rows[row]] + 1:,}",
+    )
+    if asked is not options:
+        dataset.options = options.remembered()
+    dataset.left_out |= reading.left_out
+    dataset.rows = order
+    if not options.label and not options.labels:
+        dataset.likely_labels = _likely_labels(records)
+    return dataset
+
+
+def _unwrapped(
+    values: list[Any], name: str, options: ReadOptions
+) -> tuple[list[Any], np.ndarray | None, ReadOptions]:
+    """The records in a file's values, their ids if keys give them, and options that say where."""
+    if len(values) != 1 or not isinstance(document := values[0], list | dict):
+        return values, None, options
+    if isinstance(document, list):
+        return document, None, options
+    key = options.records
+    if key is None and not options.for_model:
+        # One record is nothing to learn from, so this object may hold the records.
+        lists = [key for key, value in document.items() if _holds_records(value)]
+        if len(document) > 1 and all(isinstance(value, dict) for value in document.values()):
+            key = _EVERY_KEY
+        elif len(lists) == 1 and not {*options.label, options.id} & document.keys():
+            key = lists[0]
+        elif len(lists) > 1 and not {*options.label, options.id} & document.keys():
+            raise InputError(
+                f"{name} is one object, with records under {listed(lists)}. Choose with --records."
+            )
+        options = replace(options, records=key)
+    if key == _EVERY_KEY and all(isinstance(value, dict | list) for value in document.values()):
+        ids = scrub(column_of(list(document))).to_numpy(zero_copy_only=False)
+        return list(document.values()), ids, options
+    if isinstance(document.get(key), list):
+        return document[key], None, options
+    if key is not None and not options.for_model:
+        raise InputError(f"{name} has no list {key!r} for --records. {did_you_mean(key, document)}")
+    return values, None, options
+
+
+def _holds_records(value: Any) -> bool:
+    return isinstance(value, list) and len(value) > 1 and isinstance(value[0], dict)
+
+
+class _Reading:
+    """Takes out of the records all that is not a feature."""
+
+    def __init__(self, name: str, fields: Fields, options: ReadOptions) -> None:
+        self.name, self.fields, self.options = name, fields, options
+        self.left_out: dict[str, str] = {}
+        self.kept = {folded(path) for path in options.keep}
+
+    def roles(self) -> dict[str, _Found]:
+        """The label, group, split and time, as far as the records hold them."""
+        found = {}
+        for path, role in self.options.roles.items():
+            remove = role == "label" or folded(path) not in self.kept
+            records, values = self.fields.find(path, remove=remove)
+            if len(records):
+                found[path] = records, values
+                self.left_out |= {path: f"is the {role}"} if remove else {}
+            elif not self.options.labels and not self.options.for_model:
+                raise self._absent(path, role)
+        return found
+
+    def bags(self, packed: Bags, named: bool) -> tuple[Bags, np.ndarray, np.ndarray | None]:
+        """The bags, the bag of each record, and the records in packed order if they are grouped."""
+        if self.options.bag:
+            keys = [self._key(path, "bag") for path in self.options.bag]
+            order, levels = group_rows([key.codes for key in keys])
+            rest = self._features()
+            root = nest(rest if order is None else rest.take(order), levels)
+            ids = keys[0].levels.to_numpy(zero_copy_only=False)
+            return Bags.of(root, ids), keys[0].codes, order if len(keys) == 1 else None
+        ids = None if named or not packed.single else self._ids()
+        root = Bag(packed.offsets, self._features())
+        bags = Bags.of(root, packed.ids if ids is None else ids, single=packed.single)
+        return bags, root.owners, None
+
+    def _features(self) -> Json:
+        for path in self.options.drop:
+            if self.fields.remove(path):
+                self.left_out[path] = "was dropped on request"
+            elif not self.options.for_model:
+                raise self._absent(path, "drop")
+        kept = {path.rpartition(".")[2] for path in self.kept}
+        secrets = self.fields.remove_credentials(kept)
+        self.left_out |= dict.fromkeys(secrets, "holds credentials, by its name")
+        return self.fields.rest()
+
+    def _ids(self) -> np.ndarray | None:
+        """From the field that `options.id` names, or else from a unique one such as "id"."""
+        count, asked = len(self.fields.depths[0]), self.options.id
+        for path in [asked] if asked else _ID_KEYS:
+            records, values = self.fields.find(path, remove=False)
+            if asked and (len(records) or not self.options.for_model):
+                key = self._key(path, "id")
+                if len(key.levels) < count and not self.options.for_model:
+                    repeated = key.levels.filter(np.bincount(key.codes) > 1).to_pylist()
+                    raise InputError(
+                        f"{self.name}: more than one record has the id {listed(repeated)}. To "
+                        "make one bag of the records that share a value, use --bag."
+                    )
+                return key.strings().to_numpy(zero_copy_only=False)
+            if np.array_equal(records, np.arange(count)) and {*map(type, values)} <= {str, int}:
+                key = _as_text(values)
+                if len(key.levels) == count:
+                    # In new data an id may be unique by chance, and a feature of the model.
+                    if path not in self.kept and not self.options.for_model:
+                        self.fields.remove(path)
+                        self.left_out[path] = "names the records"
+                    return key.strings().to_numpy(zero_copy_only=False)
+        return None
+
+    def _key(self, path: str, role: str) -> Text:
+        """The one plain value that each record has at a path."""
+        records, values = self.fields.find(path, remove=folded(path) not in self.kept)
+        if not len(records):
+            raise self._absent(path, role)
+        order = np.argsort(records, kind="stable")
+        key = _as_text(
+            [None if isinstance(values[at], dict | list) else values[at] for at in order]
+        )
+        counts = np.bincount(records[order][key.codes >= 0], minlength=len(self.fields.depths[0]))
+        if (counts != 1).any():
+            raise InputError(
+                f"{self.name}: record(s) {listed(np.flatnonzero(counts != 1) + 1)} do not have "
+                f"exactly one plain value in {path!r}, which --{role} names."
+            )
+        self.left_out[path] = "names the bags"
+        return key.take(np.flatnonzero(key.codes >= 0))
+
+    def _absent(self, path: str, role: str) -> InputError:
+        hint = did_you_mean(path, paths) if (paths := self.fields.paths()) else ""
+        return InputError(f"There is no field {path!r} in {self.name} for --{role}. {hint}".strip())
+
+
+def _as_text(values: list[Any]) -> Text:
+    return scrubbed(text_of(column_of(values), literal=True))
+
+
+def _as_columns(
+    found: Mapping[str, _Found], options: ReadOptions
+) -> tuple[dict[str, list[Any]], np.ndarray, ReadOptions]:
+    """The values as the columns of one table, the record of each row, and the options to match.
+
+    A label that is a list of names becomes a 0/1 column for each name.
+    """
+    spread: dict[str, _Found] = {}
+    for path, (records, values) in found.items():
+        nested = [isinstance(value, dict | list) for value in values]
+        if not any(nested):
+            spread[path] = records, values
+        elif options.label == (path,) and not any(isinstance(value, dict) for value in values):
+            sets = [
+                None if v is None else {*map(str, v if many else [v])}
+                for v, many in zip(values, nested, strict=True)
+            ]
+            names = sorted(set().union(*filter(None, sets)))
+            options = replace(options, label=tuple(names))
+            for name in names:
+                spread[name] = records, [None if one is None else int(name in one) for one in sets]
+        elif not options.for_model:
+            raise InputError(
+                f"Record {records[nested.index(True)] + 1:,} has a list or a record in {path!r}, "
+                f"where --{options.roles[path]} needs a plain value. Give the path of one."
+            )
+    runs = [records for records, _ in spread.values()] or [np.empty(0, np.int64)]
+    if all(np.array_equal(run, runs[0]) for run in runs):
+        return {path: values for path, (_, values) in spread.items()}, runs[0], options
+    # Each path gets rows of its own, in which the other columns are empty.
+    rows, columns, start = np.concatenate(runs), {}, 0
+    for path, (_, values) in spread.items():
+        columns[path] = [None] * start + values + [None] * (len(rows) - start - len(values))
+        start += len(values)
+    return columns, rows, options
+
+
+def _likely_labels(records: list[Any]) -> tuple[str, ...]:
+    """The outermost fields that have a few values, those with the fewest first."""
+    sample = [record for record in records[:: len(records) // 500 + 1] if isinstance(record, dict)]
+    keys = list(sample[0])[:200] if sample else []
+    frame = pd.DataFrame({str(key): [record.get(key) for record in sample] for key in keys})
+    counts = {
+        str(key): column.nunique()
+        for key, column in frame.iloc[:, ::-1].items()
+        if column.map(type).isin([str, int, bool]).all() and not is_secret(str(key))
+    }
+    most = min(_MOST_CLASSES, max(len(sample) // 2, 2))
+    return tuple(
+        sorted((key for key in counts if 2 <= counts[key] <= most), key=counts.__getitem__)
+    )

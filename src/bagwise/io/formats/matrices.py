@@ -1,0 +1,136 @@
+"""What the formats that hold a bare matrix share: MATLAB, svmlight and MIProblems."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from bagwise.data.bags import Bags, as_matrix
+from bagwise.data.dataset import Dataset
+from bagwise.data.nodes import Matrix, offsets_of
+from bagwise.data.tables import group_rows
+from bagwise.errors import InputError
+from bagwise.io import labels
+from bagwise.io.annotate import annotate
+from bagwise.io.options import ReadOptions
+from bagwise.io.table.cells import column_of, text_of
+from bagwise.io.table.features import mostly_zero
+from bagwise.io.table.identifiers import ROW_COUNTER, counts_rows
+from bagwise.io.table.table import row_number
+
+
+def from_instances(
+    values: Matrix,
+    ids: Any,
+    label: Any,
+    options: ReadOptions,
+    *,
+    name: str,
+    format: str,
+    line: Callable[[int], str] = row_number,
+) -> Dataset:
+    """From a bag id and a label for each row. Labels that differ in a bag are its instances'."""
+    if len(ids) != values.shape[0] or (label is not None and len(label) != len(ids)):
+        counted = "" if label is None else f" and {len(label):,} labels"
+        raise InputError(
+            f"{name} has {values.shape[0]:,} instances, but {len(ids):,} bag ids{counted}. "
+            "It may be truncated: each instance needs one."
+        )
+    if not len(ids):
+        raise InputError(f"{name} holds no instances.")
+    text = text_of(column_of(ids), literal=True)
+    if (text.codes < 0).any():
+        raise InputError(f"{name}, {line(int(text.codes.argmin()))}: the bag id is missing.")
+    if label is not None and not options.aggregate and not options.labels:
+        codes = labels.coded(column_of(label))[0]
+        one = np.full(len(text.levels), -1)
+        np.maximum.at(one, text.codes, codes)
+        if (codes != one[text.codes])[codes >= 0].any():
+            options = replace(options, instance_labels=True)
+    order, (offsets,) = group_rows([text.codes])
+    values, left_out = _chosen_columns(compact(values), options, name)
+    bags = Bags(
+        values if order is None else values[order],
+        offsets,
+        np.array(text.levels.to_pylist(), dtype=object),
+    )
+    columns = {} if label is None else {"label": label}
+    dataset = _annotated(bags, columns, options, left_out, name, format, text.codes, line)
+    dataset.rows = np.arange(len(ids)) if order is None else order
+    return dataset
+
+
+def from_bags(
+    values: Matrix,
+    sizes: list[int],
+    columns: Mapping[str, Any],
+    options: ReadOptions,
+    *,
+    name: str,
+    format: str,
+) -> Dataset:
+    """From packed instances, and columns that hold a label for each bag. Ids count from 1."""
+    ids = np.array([str(at + 1) for at in range(len(sizes))], dtype=object)
+    values, left_out = _chosen_columns(compact(values), options, name)
+    bags = Bags(values, offsets_of(sizes), ids)
+    options, owners = replace(options, instance_labels=False), np.arange(len(ids))
+    dataset = _annotated(bags, columns, options, left_out, name, format, owners, row_number)
+    dataset.rows = np.arange(values.shape[0])
+    return dataset
+
+
+def compact(values: Matrix) -> Matrix:
+    """Sparse if mostly zero, else dense."""
+    values = as_matrix(values)
+    if not sparse.issparse(values):
+        stored = int(np.count_nonzero(values))
+        return sparse.csr_array(values) if mostly_zero(stored, values.shape) else values
+    values.eliminate_zeros()
+    return values if 2 * values.nnz < values.shape[0] * values.shape[1] else values.toarray()
+
+
+def _chosen_columns(
+    values: Matrix, options: ReadOptions, name: str
+) -> tuple[Matrix, dict[str, str]]:
+    """Columns have no names, so --keep and --drop take their positions: 0, or x0."""
+    width = values.shape[1]
+    keep, drop = ([c.removeprefix("x") for c in given] for given in (options.keep, options.drop))
+    for column in (*drop, *(kept for kept in keep if kept != "last")):
+        if not (column.isdecimal() and int(column) < width):
+            raise InputError(
+                f"{name} has no column {column!r}: its columns are numbered 0 to {width - 1:,}."
+            )
+    left_out = dict.fromkeys(drop, "was dropped on request")
+    if not options.for_model and not sparse.issparse(values):
+        first = np.sort(values[:32], axis=0)
+        for at in np.flatnonzero(
+            (first[1:] != first[:-1]).all(0) & (first == first.round()).all(0)
+        ):
+            if str(at) not in keep and counts_rows(values[:, at]):
+                left_out[str(at)] = ROW_COUNTER
+    if len(left_out) >= width:
+        raise InputError(f"{name} has no columns to learn from.")
+    if left_out:
+        values = values[:, np.delete(np.arange(width), list(map(int, left_out)))]
+    return values if sparse.issparse(values) else np.ascontiguousarray(values), left_out
+
+
+def _annotated(
+    bags: Bags,
+    columns: Mapping[str, Any],
+    options: ReadOptions,
+    left_out: dict[str, str],
+    name: str,
+    format: str,
+    owners: np.ndarray,
+    line: Callable[[int], str],
+) -> Dataset:
+    if options.bag and not options.for_model:
+        raise InputError(f"{name} ({format}) says itself which rows form a bag. Leave out --bag.")
+    label = options.label if options.label or options.labels else tuple(columns)
+    options = replace(options, label=label, drop=tuple(left_out))
+    dataset = annotate(bags, columns, options, name=name, format=format, owners=owners, line=line)
+    dataset.left_out = left_out
+    return dataset

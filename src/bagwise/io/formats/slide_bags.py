@@ -1,0 +1,92 @@
+"""Bags that stay on disk."""
+
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+
+from bagwise.data.bags import Bags
+from bagwise.data.checks import refuse_infinities
+from bagwise.data.nodes import Rows, offsets_of
+from bagwise.data.source import BagSource
+from bagwise.io.formats.slide_files import SlideFile
+
+
+class SlideBags(BagSource):
+    """Each bag is the patches of one or more files, which are read when they are needed."""
+
+    def __init__(
+        self, files: Sequence[Sequence[SlideFile]], ids: Any, width: int, dtype: np.dtype
+    ) -> None:
+        self.files, self.ids, self._width, self._dtype = files, np.asarray(ids), width, dtype
+        self._sizes = np.array([sum(file.rows for file in bag) for bag in files], np.int64)
+
+    @property
+    def sizes(self) -> np.ndarray:
+        return self._sizes
+
+    @property
+    def width(self) -> int:
+        return self._width
+
+    def take(self, index: np.ndarray) -> Self:
+        files = [self.files[at] for at in index]
+        return type(self)(files, self.ids[index], self._width, self._dtype)
+
+    def joined(self, members: Sequence[np.ndarray], ids: Any) -> Self:
+        """A bag for each array of positions, with the patches of all those bags."""
+        files = [[file for at in bag for file in self.files[at]] for bag in members]
+        return type(self)(files, ids, self._width, self._dtype)
+
+    def load(self, start: int = 0, stop: int | None = None) -> Bags:
+        index = np.arange(len(self))[start:stop]
+        return self._read(index, [slice(0, self._sizes[at]) for at in index])
+
+    def piece(self, bag: int, start: int, stop: int) -> Bags:
+        return self._read(np.array([bag]), [slice(start, stop)])
+
+    def subsets(self, index: np.ndarray, rows: Sequence[np.ndarray]) -> Bags:
+        return self._read(index, rows)
+
+    def _read(self, index: np.ndarray, wanted: Sequence[Rows]) -> Bags:
+        offsets = offsets_of([_count(rows) for rows in wanted])
+        values, filled = np.empty((offsets[-1], self._width), self._dtype), 0
+        for bag, rows in zip(index, wanted, strict=True):
+            first = 0
+            for file in self.files[bag]:
+                inside = _within(rows, first, file.rows)
+                file.read(inside, values[filled : filled + _count(inside)])
+                first, filled = first + file.rows, filled + _count(inside)
+        bags = Bags(values, offsets, self.ids[index])
+        refuse_infinities(bags)
+        return bags
+
+    def __repr__(self) -> str:
+        return f"<Bags on disk: {len(self):,} bags, {self._sizes.sum():,} instances>"
+
+
+class SlideCoords(Sequence[np.ndarray]):
+    """Each bag's coordinates, read when they are asked for."""
+
+    def __init__(self, files: Sequence[Sequence[SlideFile]]) -> None:
+        self._files = files
+
+    def __len__(self) -> int:
+        return len(self._files)
+
+    def __getitem__(self, bag: Any) -> Any:
+        if isinstance(bag, slice):
+            return SlideCoords(self._files[bag])
+        return np.concatenate([file.coords() for file in self._files[bag]])
+
+
+def _count(rows: Rows) -> int:
+    return rows.stop - rows.start if isinstance(rows, slice) else len(rows)
+
+
+def _within(rows: Rows, first: int, size: int) -> Rows:
+    """The part of `rows` that falls in a file whose own rows start at `first`."""
+    if isinstance(rows, slice):
+        return slice(*(min(max(int(end) - first, 0), size) for end in (rows.start, rows.stop)))
+    start, stop = rows.searchsorted([first, first + size])
+    return rows[start:stop] - first

@@ -1,0 +1,135 @@
+"""The connections of an HTTP log: their times, URLs, domains and features."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from bagwise.data import strings
+from bagwise.data.credentials import is_secret, scrubbed
+from bagwise.data.nodes import Bag, Node, Numbers, Record, Text, offsets_of
+from bagwise.errors import InputError, did_you_mean
+from bagwise.io.options import ReadOptions
+from bagwise.io.table.names import find, no_column
+from bagwise.preprocessing import urls
+from bagwise.preprocessing.timestamps import seconds_in
+
+#: The fields that describe a connection. Any other may hold a credential, an id or a label.
+_FEATURES = (
+    "method",
+    "id.resp_p",
+    "trans_depth",
+    "version",
+    "user_agent",
+    "referrer",
+    "request_body_len",
+    "response_body_len",
+    "status_code",
+    "info_code",
+)
+_LISTS = ("orig_mime_types", "resp_mime_types", "tags")
+_GAP = "log_gap"  # log(1 + seconds since the connection before it in its bag)
+_REASONS = {
+    "ts": "is the time",
+    "host": "is part of url",
+    "uri": "is part of url",
+    "id.orig_h": "names the client",
+    "id.resp_h": "names the server",
+    "status_msg": "repeats status_code",
+}
+
+
+def connection_number(row: int) -> str:
+    return f"connection {row + 1:,}"
+
+
+class Connections:
+    """The columns of a log, and what follows from them."""
+
+    def __init__(self, log: pa.Table, name: str) -> None:
+        self.log, self.name = log, name
+        stamps = self._cells("ts").fill_null("")
+        self.seconds = strings.numbers_in(stamps)
+        if (written := np.isnan(self.seconds)).any():
+            self.seconds[written] = seconds_in(stamps.filter(written))
+        self.seconds[self.seconds > 1e11] /= 1000
+        if (bad := ~(np.abs(self.seconds) < 1e11)).any():
+            raise InputError(f"{name}, {connection_number(int(bad.argmax()))}: ts is not a time.")
+        host = self._cells("host")
+        host = pc.if_else(pc.equal(host, ""), None, host)
+        address = pc.replace_substring_regex(self._cells("id.resp_h"), "^(.*:.*)$", r"[\1]")
+        host = pc.coalesce(host, address).fill_null("")
+        uri = self._cells("uri").fill_null("")
+        # A request to a proxy names the whole URL, and CONNECT names only a host and a port.
+        whole = pc.match_substring_regex(uri, r"^[a-zA-Z][\w+.-]*://|^[^/]+:\d+$")
+        slash = pc.if_else(pc.starts_with(uri, "/"), "", "/").cast(uri.type)
+        url = pc.if_else(whole, uri, pc.binary_join_element_wise(host, uri, slash))
+        self.url = scrubbed(Text.of(url))
+
+    def key(self, name: str) -> Text:
+        """What groups connections, coded in order of first appearance."""
+        if name == "domain":
+            hosts = strings.respelled(self.url, lambda levels: urls.parse(levels).host)
+            cells = strings.respelled(hosts, urls.registrable_domains).strings()
+        elif found := find("id.orig_h" if name == "client" else name, self.log.column_names):
+            if _is_credential(found):
+                raise InputError(f"{found!r} holds credentials, which cannot name bags.")
+            cells = self._cells(found)
+        else:
+            raise no_column(self.name, name, "bag", ["domain", "client", *self.log.column_names])
+        return scrubbed(Text.of(pc.if_else(pc.equal(cells, ""), None, cells).fill_null("(none)")))
+
+    def record(self, options: ReadOptions, gaps: np.ndarray) -> tuple[Record, dict[str, str]]:
+        """The features of each connection, and the reason for each column that is none."""
+        known = [*dict.fromkeys(["url", _GAP, *_FEATURES, *_LISTS, *self.log.column_names])]
+        chosen: dict[str, set[str]] = {"keep": set(), "drop": set()}
+        for option, given in chosen.items():
+            for name in getattr(options, option):
+                if (found := find(name, known)) is None and not options.for_model:
+                    hint = did_you_mean(name, known)
+                    raise InputError(f"{self.name} has no field {name!r} for --{option}. {hint}")
+                given.add(found or name)
+        if secret := next(filter(_is_credential, chosen["keep"]), None):
+            raise InputError(f"{secret!r} holds credentials, which are never features.")
+        if chosen["drop"] & {"host", "uri"}:
+            raise InputError("host and uri are used as one field. To leave it out, drop url.")
+        reasons = {
+            name: "holds credentials"
+            if _is_credential(name)
+            else _REASONS.get(name, "is not one of the fields that describe a connection")
+            for name in known
+            if name not in {"url", _GAP, *_FEATURES, *_LISTS, *chosen["keep"]}
+        }
+        reasons |= dict.fromkeys(chosen["drop"], "was dropped on request")
+        reasons |= {find(n, known) or "": f"is the {role}" for n, role in options.roles.items()}
+        names = [
+            name for name in [*known, *sorted(chosen["keep"] - {*known})] if name not in reasons
+        ]
+        numbers = (
+            Numbers(gaps[:, None], (_GAP,))
+            if _GAP in names
+            else Numbers(np.empty((len(gaps), 0)), ())
+        )
+        fields = {name: self._field(name) for name in names if name != _GAP}
+        return Record(numbers, fields), {name: why for name, why in reasons.items() if name}
+
+    def _field(self, name: str) -> Node:
+        """Numbers stay text, so that the schema can tell codes from quantities."""
+        if name == "url":
+            return self.url
+        if name in self.log.column_names and pa.types.is_large_list(self.log[name].type):
+            lists = self.log[name].combine_chunks()
+            sizes = pc.list_value_length(lists).fill_null(0).to_numpy()
+            return Bag(offsets_of(sizes), scrubbed(Text.of(lists.flatten())))
+        return scrubbed(Text.of(self._cells(name)))
+
+    def _cells(self, name: str) -> pa.Array:
+        if name not in self.log.column_names:
+            return pa.nulls(len(self.log), pa.large_string())
+        cells = self.log[name].combine_chunks()
+        if pa.types.is_large_list(cells.type):
+            return pc.binary_join(cells, pa.scalar(",", pa.large_string()))
+        return cells
+
+
+def _is_credential(name: str) -> bool:
+    return is_secret(name) or name in ("username", "cookie_vars", "post_body") or "header" in name

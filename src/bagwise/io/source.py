@@ -1,0 +1,136 @@
+"""A file or a stream, unzipped, that can be read more than once."""
+
+import gzip
+import io
+import os
+import sys
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any, BinaryIO, Self
+
+from bagwise.errors import InputError, did_you_mean
+
+HEAD_BYTES = 2**16
+MOST_UNZIPPED_BYTES = 2**32
+
+
+@dataclass(frozen=True)
+class Source:
+    """The bytes at `path`, or those in `data`."""
+
+    name: str
+    path: Path | None = None
+    data: bytes = field(default=b"", repr=False)
+
+    @classmethod
+    def of(cls, given: Any) -> Self:
+        """From a path, "-" for standard input, or an open file."""
+        if isinstance(given, cls):
+            return given
+        if hasattr(given, "read"):
+            data = given.read()
+            name = str(getattr(given, "name", "the input"))
+            source = cls(name, data=data.encode() if isinstance(data, str) else data)
+        elif not isinstance(given, str | os.PathLike):
+            raise InputError(f"Expected a path or an open file, got {type(given).__name__}.")
+        elif given == "-":
+            source = cls("standard input", data=sys.stdin.buffer.read())
+        else:
+            source = cls._of_path(os.fspath(given))
+        if len(source.head) < HEAD_BYTES and not source.head.strip(
+            b"\xef\xbb\xbf\xff\xfe\0 \t\r\n"
+        ):
+            raise InputError(f"{source.name} is empty. Check the step that was to write it.")
+        return source
+
+    @classmethod
+    def _of_path(cls, name: str) -> Self:
+        path = Path(os.path.expanduser(name))
+        try:
+            if path.is_dir():
+                raise InputError(f"{name} is a folder, where a file is needed.")
+            # A pipe can be read only once.
+            return cls(name, path) if path.is_file() else cls(name, data=path.read_bytes())
+        except FileNotFoundError:
+            if "://" in name:
+                raise InputError("bagwise reads local files. Download this one first.") from None
+            hint = did_you_mean(path.name, os.listdir(path.parent)) if path.parent.is_dir() else ""
+            hint = hint if hint.startswith("Did") else "Check the path."
+            raise InputError(f"There is no file {name}. {hint}") from None
+        except OSError as error:
+            raise InputError(f"Cannot read {name}: {error.strerror}.") from error
+
+    @property
+    def suffix(self) -> str:
+        return Path(self.name.lower().removesuffix(".gz")).suffix
+
+    @cached_property
+    def zipped(self) -> bool:
+        with self._raw() as raw:
+            return raw.read(2) == b"\x1f\x8b"
+
+    @cached_property
+    def head(self) -> bytes:
+        return self.read(HEAD_BYTES)
+
+    @contextmanager
+    def open(self) -> Iterator[BinaryIO]:
+        with self._raw() as raw:
+            try:
+                yield gzip.GzipFile(fileobj=raw) if self.zipped else raw  # type: ignore[misc]
+            except EOFError as error:
+                raise truncated(self.name, "its gzip stream ends early") from error
+            except (gzip.BadGzipFile, zlib.error) as error:
+                raise damaged(self.name, "gzip", error) from error
+
+    def read(self, size: int = -1) -> bytes:
+        with self.open() as stream:
+            if size >= 0 or not self.zipped:
+                return stream.read(size)
+            whole = io.BytesIO()
+            while whole.write(stream.read(2**24)):
+                if whole.tell() > MOST_UNZIPPED_BYTES:
+                    raise InputError(
+                        f"{self.name} unzips to more than the limit of "
+                        f"{MOST_UNZIPPED_BYTES >> 30} GiB. Unzip it first."
+                    )
+            return whole.getvalue()
+
+    def text(self) -> str:
+        return decoded(self.read())
+
+    def beside(self, suffix: str) -> Self | None:
+        """The file of the same stem with another suffix, such as a C4.5 file's `.names`."""
+        if self.path is not None:
+            stem = self.path.with_name(self.path.name.removesuffix(".gz"))
+            for name in (suffix, suffix.upper(), f"{suffix}.gz"):
+                if (path := stem.with_name(stem.stem + name)).is_file():
+                    return self.of(path)
+        return None
+
+    def _raw(self) -> BinaryIO:
+        try:
+            return io.BytesIO(self.data) if self.path is None else self.path.open("rb")
+        except OSError as error:
+            raise InputError(f"Cannot read {self.name}: {error.strerror}.") from error
+
+
+def decoded(data: bytes) -> str:
+    """Text in the encoding that its byte-order mark gives, else in UTF-8, else in Windows-1252."""
+    from bs4.dammit import UnicodeDammit
+
+    encodings = ["utf-8", "windows-1252", "latin-1"]
+    return UnicodeDammit(data, user_encodings=encodings).unicode_markup or ""
+
+
+def truncated(name: str, sign: str) -> InputError:
+    return InputError(f"{name} is truncated: {sign}. Copy or export it again.")
+
+
+def damaged(name: str, kind: str, cause: object) -> InputError:
+    cause = str(cause).strip().rstrip(".")[:200]
+    return InputError(f"{name} is not a valid {kind} file: {cause}. Copy or export it again.")

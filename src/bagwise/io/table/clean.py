@@ -1,0 +1,105 @@
+"""Rows and columns of a saved table that are not data: blanks, repeated headers, totals, notes."""
+
+import re
+from collections.abc import Callable
+
+import numpy as np
+import pyarrow.compute as pc
+
+from bagwise.errors import InputError
+from bagwise.io.table.cells import Column, is_text, mask, matches, quoted, strings
+from bagwise.io.table.names import is_unnamed
+from bagwise.io.table.table import Table
+
+_MOST_FOOTER_ROWS = 8
+_TOTAL = re.compile(
+    r"((grand|sub|overall)[ -]?)?(totals?|sum|summe|gesamt|totale|totaal|average|mean|median|count)"
+    r"( ?\(.*\))?:?",
+    re.IGNORECASE,
+)
+
+
+def tidy(table: Table) -> Table:
+    table.remove(_rows_where(table, lambda _, column: _blank(column)))
+    headers = _rows_where(table, _is_name) if len(table.columns) > 1 else np.zeros(0, dtype=bool)
+    if headers.any():
+        table.notes.append(f"Skipped {headers.sum():,} row(s) that repeat the header.")
+        table.remove(headers)
+    if (totals := _subtotals(table)).sum() > 1:
+        table.notes.append(f"Skipped {totals.sum():,} rows of totals.")
+        table.remove(totals)
+    for _ in range(_MOST_FOOTER_ROWS):
+        if len(table) < 2 or not (kind := _footer(table)):
+            break
+        table.notes.append(f"Skipped the last row, {kind}.")
+        table.remove(np.arange(len(table)) == len(table) - 1)
+    if not len(table):
+        raise InputError(f"{table.name} has a header but no rows. Check the step that wrote it.")
+    for name in table.names[::-1]:
+        if len(table.columns) > 1 and is_unnamed(name) and _blank(table.columns[name]).all():
+            del table.columns[name]
+    return table
+
+
+def _blank(column: Column) -> np.ndarray:
+    if is_text(column):
+        return ~mask(pc.not_equal(strings(column), ""))
+    return mask(column.is_null(nan_is_null=True))
+
+
+def _is_name(name: str, column: Column) -> np.ndarray:
+    if is_unnamed(name):
+        return _blank(column)
+    if not is_text(column):
+        return np.zeros(len(column), dtype=bool)
+    return mask(pc.equal(strings(column), name))
+
+
+def _rows_where(table: Table, test: Callable[[str, Column], np.ndarray]) -> np.ndarray:
+    """The rows whose every cell passes. Columns of numbers go first, as they are quick to test."""
+    rows = np.ones(len(table), dtype=bool)
+    for name, column in sorted(table.columns.items(), key=lambda item: is_text(item[1])):
+        if not (rows := rows & test(name, column)).any():
+            break
+    return rows
+
+
+def _subtotals(table: Table) -> np.ndarray:
+    """The rows that, like the last, are called a total and lack a cell that the first has."""
+    rows = np.zeros(len(table), dtype=bool)
+    pattern = r"(?i)\s*(.* )?(sub)?total:?\s*"
+    for column in table.columns.values():
+        if len(table) and is_text(column) and matches(column[-1:], pattern)[0]:
+            for blank in map(_blank, table.columns.values()):
+                if blank[-1] and not blank[0]:
+                    return matches(column, pattern) & blank
+    return rows
+
+
+def _footer(table: Table) -> str | None:
+    """What the last row is, if it is a total or a note."""
+    last = {name: column[-1].as_py() for name, column in table.columns.items()}
+    filled = {name: cell for name, cell in last.items() if cell is not None and str(cell).strip()}
+    name = next((name for name, cell in filled.items() if isinstance(cell, str)), None)
+    if name is None:
+        return None
+    cell, above = filled[name].strip(), table.columns[name][:-1]
+    if _TOTAL.fullmatch(cell) and not pc.any(pc.equal(strings(above), cell)).as_py():
+        # A firm called Total has a cell wherever other rows do, and none of them is a sum.
+        gaps = any(not _blank(table.columns[other][:1])[0] for other in last.keys() - filled.keys())
+        if gaps or any(_is_sum(table.columns[other]) for other in filled):
+            return f"{quoted(cell)}, which sums up the others"
+    prose = r".*\S\s+\S.*"
+    alone = len(filled) == 1 and len(last) > 2 and re.fullmatch(prose, cell)
+    if alone and not matches(above[: max(1, len(above) - _MOST_FOOTER_ROWS)][:1000], prose).any():
+        return f"{quoted(cell)}, which is a note"
+    return None
+
+
+def _is_sum(column: Column) -> bool:
+    """Whether the last cell is the sum or the mean of the others, to the digits that it shows."""
+    digits = pc.replace_substring(strings(column), ",", ".")
+    numbers = np.asarray(digits.filter(matches(digits, r"-?\d+(\.\d+)?")).cast("float64"))
+    if len(numbers) < 3 or np.ptp(numbers) <= 1:
+        return False
+    return bool(np.isclose(numbers[-1], [numbers[:-1].sum(), numbers[:-1].mean()], 1e-3).any())

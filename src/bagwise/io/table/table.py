@@ -1,0 +1,64 @@
+"""The rows of a file as columns, with the way back from a row to its line."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from bagwise.io.table.cells import Column
+
+
+def row_number(record: int) -> str:
+    return f"row {record + 1:,}"
+
+
+@dataclass
+class Table:
+    """Columns are text as typed, or already numbers where the file leaves no doubt."""
+
+    name: str
+    format: str
+    columns: dict[str, Column]
+    #: Where the file's nth record is, such as "line 12". May be slow: it serves messages.
+    locate: Callable[[int], str] = row_number
+    #: The decimal marks that the file is known to use.
+    marks: set[str] = field(default_factory=set)
+    #: The decimal mark to assume where nothing shows it; `None` if it could be either.
+    usual_mark: str | None = "."
+    #: The columns of the bag id and the label, where the format itself says.
+    bag: tuple[str, ...] = ()
+    label: tuple[str, ...] = ()
+    #: The columns that the format declares to be text.
+    text: tuple[str, ...] = ()
+    #: The columns that the format says are not features, each with the reason.
+    ignored: dict[str, str] = field(default_factory=dict)
+    #: The records that stand for a bag with no instances.
+    hollow: tuple[int, ...] = ()
+    notes: list[str] = field(default_factory=list)
+    #: For each row, its record in the file.
+    records: np.ndarray = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.records = np.arange(len(next(iter(self.columns.values()), ())))
+
+    def __len__(self) -> int:
+        return len(self.records)
+
+    @property
+    def names(self) -> list[str]:
+        return list(self.columns)
+
+    def line(self, row: int) -> str:
+        return self.locate(int(self.records[row]))
+
+    def place(self, row: int) -> str:
+        return f"{self.name}, {self.line(row)}"
+
+    def remove(self, unwanted: np.ndarray) -> None:
+        """Take out the rows of a mask, a column at a time so that the table is never held twice."""
+        if unwanted.any():
+            wanted = ~unwanted
+            self.records = self.records[wanted]
+            only_last = wanted[: len(self)].all()
+            for name, column in self.columns.items():
+                self.columns[name] = column[: len(self)] if only_last else column.filter(wanted)

@@ -1,0 +1,155 @@
+"""From a table with a row for each instance, or for each bag, to a Dataset."""
+
+import numpy as np
+import pandas as pd
+import pyarrow.compute as pc
+
+from bagwise.data.bags import Bags
+from bagwise.data.credentials import scrub
+from bagwise.data.dataset import Dataset
+from bagwise.data.nodes import Bag, Text, offsets_of
+from bagwise.data.tables import group_rows, nest
+from bagwise.errors import InputError, listed
+from bagwise.io import labels
+from bagwise.io.annotate import annotate, type_labels
+from bagwise.io.formats.csv import HEADERLESS
+from bagwise.io.formats.parquet import refuse_nested
+from bagwise.io.options import ReadOptions
+from bagwise.io.table.cells import quoted, text_of
+from bagwise.io.table.features import choose_features, instances_of
+from bagwise.io.table.roles import resolved, set_aside
+from bagwise.io.table.suggest import likely_bags, likely_labels
+from bagwise.io.table.table import Table
+
+
+def assemble(table: Table, options: ReadOptions) -> Dataset:
+    options = resolved(table, options)
+    left_out = set_aside(table, options)
+    names = [name for name in table.names if name not in left_out]
+    roles = [name for name in options.roles if name in table.columns]
+    keys = options.bag or ((options.id,) if options.id in table.columns else ())
+    refuse_nested(table, [*roles, *keys])
+    if not options.bag and not options.single and not keys:
+        _refuse_forgotten_bag(table, names, options)
+    rows = np.arange(len(table))
+    named = {key: text_of(table.columns[key]) for key in keys}
+    if any((text.codes < 0).any() for text in named.values()):
+        rows = rows[~_remove_rows_without_id(table, named)]
+        named = {key: text_of(table.columns[key]) for key in keys}
+    codes, ids = _ids(table, named, single=not options.bag)
+
+    if table.format == HEADERLESS and not (options.for_model or options.instance_labels):
+        _check_headerless(table, codes[0], options)
+    type_labels(table, [name for name in options.label if name in roles], options)
+    columns = {name: table.columns[name] for name in roles}
+    numbers, texts, leaks = choose_features(table, names, options, codes[0])
+    left_out |= leaks
+    if not numbers and not texts:
+        reasons = "; ".join(f"{name!r} {why}" for name, why in list(left_out.items())[:8])
+        raise InputError(
+            f"{table.name} has no columns left to learn from: {reasons}. Use one with --keep."
+        )
+    order, levels = group_rows(codes)
+    root = nest(instances_of(numbers, texts, len(table), order), levels)
+    rows = rows if order is None else rows[order]
+    if table.hollow:
+        root, rows = _without_placeholders(root, rows, table)
+    dataset = annotate(
+        Bags.of(root, ids, single=not options.bag),
+        columns,
+        options,
+        name=table.name,
+        format=table.format,
+        owners=codes[0],
+        line=table.line,
+    )
+    dataset.rows, dataset.notes = rows, table.notes + dataset.notes
+    dataset.left_out = {name: left_out[name] for name in table.names if name in left_out}
+    if dataset.y is None and not options.for_model and not dataset.likely_labels:
+        dataset.likely_labels = likely_labels(table, names, codes[0])
+    if not options.for_model:
+        dataset.options |= {"columns": [*numbers, *texts]}
+        dataset.options |= {"text": list(texts)} if texts else {}
+        dataset.options |= {} if options.bag else {"single": True}
+    return dataset
+
+
+def _refuse_forgotten_bag(table: Table, names: list[str], options: ReadOptions) -> None:
+    label = next((name for name in options.label if name in table.columns), None)
+    likely = [] if options.for_model else likely_bags(table, names, label)
+    if likely:
+        raise InputError(
+            f"{table.name} seems to have several rows for each bag. Name the column that groups "
+            f"them: --bag {likely[0]!r}"
+            + (f", or perhaps {listed(likely[1:], most=3)}" if likely[1:] else "")
+            + ". If each row is a whole bag, give --single."
+        )
+    if options.labels:
+        raise InputError(
+            f"To join {options.labels}, name the column of {table.name} that holds the ids: --bag "
+            f"if a bag has several rows, --id if it has one. It has {listed(table.names, most=20)}."
+        )
+    table.notes.append("With no --bag, each row is a bag of its own.")
+
+
+def _check_headerless(table: Table, owners: np.ndarray, options: ReadOptions) -> None:
+    """Nothing but the values can show that the columns are label, bag and features."""
+    classes, values, _ = labels.coded(table.columns["label"])
+    one = np.full(owners.max() + 1, -1)
+    np.maximum.at(one, owners, classes)
+    mixed = (classes != one[owners])[classes >= 0].any() and not options.aggregate
+    ungrouped = len(one) == len(owners) and len(values) > 2
+    if options.bag == table.bag and (mixed or ungrouped):
+        raise InputError(
+            f"{table.name} has no header, and its first two columns are not one label for each bag "
+            "and the bag's id. Give the columns by number, as in --bag 1 --label 2, or add a "
+            "header. If the first column labels instances, give --instance-labels."
+        )
+
+
+def _remove_rows_without_id(table: Table, keys: dict[str, Text]) -> np.ndarray:
+    missing = np.any([text.codes < 0 for text in keys.values()], axis=0)
+    row = int(missing.argmax())
+    key, text = next((key, text) for key, text in keys.items() if text.codes[row] < 0)
+    count = int(missing.sum())
+    only_first = count > 1 and len(text.levels) == np.count_nonzero(text.codes >= 0)
+    if 2 * count > len(table) or (only_first and len(keys) == 1 and 10 * count > len(table)):
+        raise InputError(
+            f"{table.place(row)}: column {key!r} is empty, as on {count:,} of {len(table):,} rows. "
+            "Every row needs its bag's id: if it is written once for each bag, fill it down."
+        )
+    table.notes.append(
+        f"Skipped {count:,} row(s) with no id in column {key!r}, the first on {table.line(row)}."
+    )
+    table.remove(missing)
+    return missing
+
+
+def _ids(
+    table: Table, keys: dict[str, Text], single: bool
+) -> tuple[list[np.ndarray], np.ndarray | None]:
+    """For each level of nesting, each row's bag; and the ids of the outermost bags."""
+    if not keys:
+        return [np.arange(len(table))], None
+    texts = list(keys.values())
+    ids = scrub(texts[0].levels).to_numpy(zero_copy_only=False)
+    if single and len(ids) < len(table):
+        row = int(pd.Series(texts[0].codes).duplicated().argmax())
+        raise InputError(
+            f"{table.place(row)}: the id {quoted(ids[texts[0].codes[row]])} comes a second time. "
+            f"If rows that share an id form a bag, give --bag {listed(keys)} in place of --id."
+        )
+    lower = pc.utf8_lower(texts[0].levels)
+    if not lower.equals(texts[0].levels) and len(lower.unique()) < len(ids):
+        alike = lower.to_pandas().duplicated(keep=False).to_numpy()
+        table.notes.append(f"Ids that differ only in case are separate bags: {listed(ids[alike])}.")
+    return [text.codes for text in texts], ids
+
+
+def _without_placeholders(root: Bag, rows: np.ndarray, table: Table) -> tuple[Bag, np.ndarray]:
+    """Empty the bags whose one row only carried their id and label."""
+    if isinstance(root.child, Bag):
+        raise InputError(f"{table.name} has empty bags, which cannot be nested. Give one --bag.")
+    real = ~np.isin(rows, table.hollow)
+    sizes = np.bincount(root.owners[real], minlength=len(root))
+    return Bag(offsets_of(sizes), root.child.take(np.flatnonzero(real))), rows[real]

@@ -1,0 +1,167 @@
+"""Fields that hold other fields: lists, records, and records whose keys are data."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from bagwise.data.json_node import NULL, OBJECT, Json
+from bagwise.data.nodes import Numbers, offsets_of
+from bagwise.errors import InputError
+from bagwise.preprocessing.fields.column import PLAIN, Column, joined
+from bagwise.preprocessing.fields.features import Features, Holder, Level, Slot
+from bagwise.preprocessing.fields.quantities import numbers_of
+from bagwise.preprocessing.scaling import Scaler
+from bagwise.saved import saved
+
+#: In a path, the keys and the values of a record whose keys are data.
+KEYS, VALUES = "(key)", "*"
+
+
+@saved("ListField")
+@dataclass(frozen=True, eq=False)
+class List(Holder):
+    items: Level
+
+    def encode(self, column: Column, out: Features) -> None:
+        offsets, items = column.items()
+        out.measures.append((f"{column.path or 'list'}, items", np.log1p(np.diff(offsets))))
+        if not out.measuring and self.items.slot.field is not None:
+            _add_list(column.path, offsets, self.items.features(items), out)
+
+    def slots(self, path: str) -> Iterator[tuple[str, Slot]]:
+        item = self.items.slot
+        if item.kind == "record" and isinstance(item.field, Holder):
+            yield from item.field.slots(f"{path}[]")
+        else:
+            yield f"{path}[]", item
+
+
+@saved("Entries")
+@dataclass(frozen=True, eq=False)
+class Entries:
+    """The entries of records whose keys are data, as a list of keys beside values."""
+
+    keys: Level
+    values: Level
+
+    @staticmethod
+    def of(column: Column, apart: Sequence[str]) -> tuple[np.ndarray, Column, Column]:
+        """The offsets, keys and values of all entries but those under the keys `apart`."""
+        owners, keys, values = column.entries()
+        known = pc.is_in(keys.levels, pa.array(apart, pa.large_string()))
+        rest = np.flatnonzero(~known.to_numpy(zero_copy_only=False)[keys.codes])
+        values = replace(values.take(rest), path=joined(column.path, VALUES))
+        node, rows = Json.of_text(keys.take(rest)), np.arange(len(rest))
+        offsets = offsets_of(np.bincount(owners[rest], minlength=len(column)))
+        return (
+            offsets,
+            replace(values, node=node, rows=rows, path=joined(column.path, KEYS)),
+            values,
+        )
+
+    def encode(self, column: Column, apart: Sequence[str], out: Features) -> None:
+        offsets, keys, values = self.of(column, apart)
+        out.measures.append((f"{column.path or 'record'}, keys", np.log1p(np.diff(offsets))))
+        if not out.measuring:
+            both, more = self.keys.features(keys), self.values.features(values)
+            both.blocks += more.blocks
+            both.lists += more.lists
+            _add_list(values.path, offsets, both, out)
+
+
+@saved("NumberColumns")
+@dataclass(frozen=True, eq=False)
+class NumberColumns:
+    """The numeric columns of a table, which are scaled as one matrix."""
+
+    scaler: Scaler
+    #: For each of the scaler's `gaps`, the share of rows that have a value.
+    filled: np.ndarray
+
+    @classmethod
+    def fit(cls, numbers: Numbers, scale: str) -> Self:
+        scaler = Scaler.fit(numbers, scale)
+        if not len(scaler.gaps):
+            return cls(scaler, np.empty(0))
+        step = max(1, 2**22 // numbers.width)
+        marks = np.zeros(len(scaler.gaps))
+        for start in range(0, len(numbers), step):
+            selected = scaler.select(numbers.take(slice(start, start + step)))
+            marks += selected[:, -len(marks) :].sum(axis=0, dtype=np.float64)
+        return cls(scaler, 1 - marks / len(numbers))
+
+    def numbers(self, column: Column) -> Numbers:
+        """The unscaled columns, which new data may hold as text or as JSON."""
+        names, table = self.scaler.names, column.table
+        if not len(column):
+            return Numbers(np.empty((0, self.scaler.width)), names)
+        if table is not None and (
+            not table.fields or (names and table.fields.keys().isdisjoint(column.matched(names)))
+        ):
+            return table.numbers
+        if names is None:
+            raise InputError("The model takes rows of numbers, but these bags hold other data.")
+        if (misfits := (column.types > NULL) & (column.types != OBJECT)).any():
+            column.refuse(misfits, "a row of numbers")
+        return Numbers(np.column_stack([numbers_of(one) for one in column.fields(names)]), names)
+
+    def slots(self) -> list[Slot]:
+        """A slot for each column, to be listed but not encoded."""
+        scaler = self.scaler
+        whole = replace(scaler, used=None, gaps=np.empty(0, np.int64)).feature_names
+        filled = {whole[at]: share for at, share in zip(scaler.gaps, self.filled, strict=True)}
+        listed = Group((), None, None)
+        return [
+            Slot(name, "number", float(filled.get(name, 1)), listed)
+            for name in scaler.names or whole
+        ]
+
+
+@saved("RecordField")
+@dataclass(frozen=True, eq=False)
+class Group(Holder):
+    """A record, or a row of a table."""
+
+    fields: tuple[Slot, ...]
+    columns: NumberColumns | None
+    entries: Entries | None
+
+    def encode(self, column: Column, out: Features) -> None:
+        used = [slot for slot in self.fields if slot.field is not None]
+        names = [slot.name for slot in used]
+        misfits = (column.types > NULL) & (column.types != OBJECT)
+        if misfits.any() and all(slot.name != PLAIN for slot in self.fields):
+            column.refuse(misfits, "a record")
+        if self.columns is not None and not out.measuring:
+            scaler = self.columns.scaler
+            if names and column.table is not None and len(column):
+                column.matched([*(scaler.names or ()), *names])
+            scaled = scaler.transform(self.columns.numbers(column)).values
+            out.blocks.append(
+                (lambda: [joined(column.path, n) for n in scaler.feature_names], scaled)
+            )
+        for slot, values in zip(used, column.fields(names) if names else (), strict=True):
+            slot.encode(values, out)
+        if self.entries is not None:
+            if column.table is not None and len(column):
+                raise InputError(
+                    "The model takes JSON records, but these bags are rows of a table."
+                )
+            self.entries.encode(column, [slot.name for slot in self.fields], out)
+
+    def slots(self, path: str) -> Iterator[tuple[str, Slot]]:
+        slots = [*(self.columns.slots() if self.columns else ()), *self.fields]
+        if self.entries is not None:
+            slots += [self.entries.keys.slot, self.entries.values.slot]
+        return ((joined(path, slot.name), slot) for slot in slots)
+
+
+def _add_list(path: str, offsets: np.ndarray, items: Features, out: Features) -> None:
+    if items.blocks or items.lists:
+        out.lists.append((path, offsets, items))

@@ -1,0 +1,151 @@
+"""What a model learns about the shape of its input, from its training bags alone."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import groupby, pairwise
+from typing import Any, Self
+
+import numpy as np
+
+from bagwise.data.bags import Bags
+from bagwise.data.linalg import hstack
+from bagwise.data.nodes import Matrix, Numbers
+from bagwise.errors import InputError
+from bagwise.preprocessing.fields.column import Column
+from bagwise.preprocessing.fields.features import Features, Level
+from bagwise.preprocessing.fields.infer_types import KINDS, Inference
+from bagwise.preprocessing.fields.structure import Group, NumberColumns
+from bagwise.preprocessing.scaling import Scaler
+from bagwise.saved import saved
+
+__all__ = ["KINDS", "Schema"]
+
+_LONGEST_RUN = 12  # of lines that differ only in their names
+
+
+@saved("Schema")
+@dataclass(frozen=True, eq=False)
+class Schema:
+    """Turns bags as read into bags that a model can take.
+
+    The result has the same bags and instances, no `Text`, and only finite, bounded float32 values.
+    Its shape (fields, their order and their widths, dense or sparse) depends on the schema alone.
+    """
+
+    instance: Level
+
+    @classmethod
+    def fit(
+        cls,
+        bags: Bags,
+        scale: str = "auto",
+        kinds: Mapping[str, str] | None = None,
+        *,
+        fine: bool = False,
+        anonymous: bool = False,
+    ) -> Self:
+        """Learn from training bags. `kinds` overrides the kind of a field, by its path.
+
+        `fine` hashes text into many more slots, for linear models that can afford them.
+        `anonymous` leaves out the host of URLs where it names the bag. Without labels, a model
+        would learn to tell bags apart by that alone.
+        """
+        return cls(Inference(scale, fine, anonymous, kinds or {}).instances(Column.of(bags)))
+
+    @cached_property
+    def _columns(self) -> NumberColumns | None:
+        """The numeric columns of a table, if they are its only features."""
+        row = self.instance.slot.field
+        if isinstance(row, Group) and all(slot.field is None for slot in row.fields):
+            return row.columns
+        return None
+
+    @property
+    def scaler(self) -> Scaler | None:
+        """The one scaler of flat numeric bags; `None` for any other tree."""
+        return None if self._columns is None else self._columns.scaler
+
+    def numbers(self, bags: Bags) -> Numbers:
+        """Where `scaler` is set, the unscaled columns to give it."""
+        if isinstance(child := bags.root.child, Numbers):
+            return child
+        if self._columns is None:
+            raise InputError("This model takes only rows of numbers, not text or nested records.")
+        return self._columns.numbers(Column.of(bags))
+
+    def transform(self, bags: Bags) -> Bags:
+        if (scaler := self.scaler) is not None:
+            return bags.with_instances(scaler.transform(self.numbers(bags)))
+        return bags.with_instances(self.features(bags).node(len(bags.root.child)))
+
+    def features(self, bags: Bags) -> Features:
+        """The features of the instances, with each field's blocks still apart."""
+        features = self.instance.features(Column.of(bags))
+        if not features.blocks and not features.lists:
+            reasons = "".join(f" {path!r}: {why}." for path, why in self.left_out.items())
+            raise InputError(
+                f"No field is left to learn from.{reasons[:300]} To use one, give it a kind."
+            )
+        return features
+
+    def named_features(self, bags: Bags) -> tuple[Matrix, list[str]]:
+        """The features that have readable names, [instances, features], and those names.
+
+        The features of a list's items are averaged. Hashed text is left out.
+        """
+        blocks = self.instance.features(Column.of(bags)).named()
+        if not blocks:
+            return np.empty((len(bags.root.child), 0), np.float32), []
+        names = [name for names, _ in blocks for name in names]
+        return hstack([block for _, block in blocks]), names
+
+    def outline(self) -> list[dict[str, Any]]:
+        """For each field: its path, name, depth, kind, share `filled`, `used` and `note`."""
+        slot = self.instance.slot
+        if slot.kind in ("record", "map"):
+            return list(slot.outline("", -1))[1:]
+        return list(slot.outline("[]", 0))
+
+    @property
+    def inputs(self) -> list[str]:
+        """The paths of the innermost fields that are used."""
+        lines = pairwise([*self.outline(), {"depth": 0}])
+        return [a["path"] for a, b in lines if a["used"] and b["depth"] <= a["depth"]]
+
+    @property
+    def left_out(self) -> dict[str, str]:
+        """The paths of the fields that are not features, each with the reason."""
+        return {line["path"]: line["note"] for line in self.outline() if not line["used"]}
+
+    def describe(self) -> str:
+        """The outline as a tree, for people.
+
+        >>> from bagwise.data.records import bags_from_records
+        >>> records = [{"age": 3, "pets": [{"kind": "cat"}]}, {"pets": [{"kind": "dog"}]}]
+        >>> print(Schema.fit(bags_from_records(records)).describe())
+        age     number     50% filled
+        pets    list      100% filled
+          kind  category  100% filled  2 values
+        """
+        rows = []
+        for (depth, *rest), run in groupby(self.outline(), _looks):
+            names = [line["name"] for line in run]
+            if len(names) > _LONGEST_RUN:
+                names = [*names[:3], f"... {len(names) - 4:,} more", names[-1]]
+            rows += [("  " * depth + repr(name)[1:-1][:60], *rest) for name in names]
+        name_width, kind_width = (max((len(row[at]) for row in rows), default=0) for at in (0, 1))
+        return "\n".join(
+            f"{name:{name_width}}  {kind:{kind_width}}  {filled:>4} filled  {note}".rstrip()
+            for name, kind, filled, note in rows
+        )
+
+
+def _looks(line: dict[str, Any]) -> tuple[Any, ...]:
+    """A line of the outline as printed, but for its name."""
+    filled = line["filled"]
+    percent = f"{min(max(filled, 0.01), 0.99) if 0 < filled < 1 else filled:.0%}"
+    note = line["note"] if line["used"] else f"not a feature: {line['note']}"
+    return line["depth"], line["kind"], percent, note

@@ -1,0 +1,114 @@
+"""One method on one dataset is a cell. Finished cells are kept, so that a run can resume."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from bagwise import __version__, datasets, progress
+from bagwise.atomic import replacing
+from bagwise.errors import InputError, did_you_mean
+from bagwise.training.workers import run_all
+
+#: Figures and curves of one cell, as JSON values.
+Outcome = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Cell:
+    dataset: str
+    method: str
+    #: All else that decides the outcome, as JSON values.
+    settings: dict[str, Any]
+
+    def path(self, folder: Path) -> Path:
+        key = json.dumps([__version__, self.settings], sort_keys=True).encode()
+        return folder / f"{self.dataset}.{self.method}.{hashlib.sha256(key).hexdigest()[:12]}.json"
+
+
+@dataclass
+class Findings:
+    """What a benchmark gives, ready to be written."""
+
+    #: A row for each dataset and method.
+    results: pd.DataFrame
+    markdown: str
+    #: By the file name that the Markdown links to: mean ranks and the critical difference.
+    rankings: dict[str, tuple[pd.Series, float]] = field(default_factory=dict)
+    #: By file name: the two columns to plot, and each method's table of them.
+    curves: dict[str, tuple[str, str, dict[str, pd.DataFrame]]] = field(default_factory=dict)
+
+
+def choose(wanted: Sequence[str], known: Sequence[str], what: str) -> list[str]:
+    """The known names that match any of `wanted`, which may hold `*`; all of them if none is."""
+    patterns = [name.strip().lower() for name in wanted] or ["*"]
+    for pattern in patterns:
+        if not any(fnmatchcase(name, pattern) for name in known):
+            raise InputError(
+                f"This benchmark has no {what} {pattern!r}. {did_you_mean(pattern, known)}"
+            )
+    return [name for name in known if any(fnmatchcase(name, pattern) for pattern in patterns)]
+
+
+def run_cells(
+    cells: Sequence[Cell], measure: Callable[[Cell], Outcome], folder: Path
+) -> tuple[pd.DataFrame, list[str]]:
+    """A row for each cell that ran or had run before, and sentences on those that could not."""
+    folder.mkdir(parents=True, exist_ok=True)
+    waiting, notes = [cell for cell in cells if _kept(cell.path(folder)) is None], []
+    # Loading each set now fetches it once, and names a missing file before the long work.
+    for name in dict.fromkeys(cell.dataset for cell in waiting):
+        try:
+            datasets.load(name)
+        except InputError as error:
+            if name != "messidor":
+                raise
+            notes.append(f"Skipped: {error}")
+            waiting = [cell for cell in waiting if cell.dataset != name]
+    jobs = [partial(_run, measure, cell, cell.path(folder).resolve()) for cell in waiting]
+    with progress.task("Benchmark", len(jobs)) as advance:
+        notes += filter(None, run_all(jobs, advance))
+    rows = [
+        {"dataset": cell.dataset, "method": cell.method} | outcome
+        for cell in cells
+        if (outcome := _kept(cell.path(folder)))
+    ]
+    if not rows:
+        raise InputError(" ".join(["There is no result to show.", *notes]))
+    return pd.DataFrame(rows), notes
+
+
+def mean_curves(results: pd.DataFrame, dataset: str, column: str) -> dict[str, pd.DataFrame]:
+    """Each method's curve on one dataset, where it has one."""
+    rows = results[results["dataset"] == dataset].set_index("method").get(column, {})
+    return {name: pd.DataFrame(curve) for name, curve in rows.items() if isinstance(curve, dict)}
+
+
+def averaged(curves: Sequence[pd.DataFrame], against: str) -> dict[str, list[float]]:
+    """The mean of several folds' curves, as JSON values."""
+    return pd.concat(curves).groupby(against, as_index=False).mean().to_dict("list")
+
+
+def _run(measure: Callable[[Cell], Outcome], cell: Cell, path: Path) -> str | None:
+    try:
+        outcome = measure(cell)
+    except InputError as error:
+        return f"Skipped {cell.method} on {cell.dataset}: {error}"
+    with replacing(path) as scratch:
+        scratch.write_text(json.dumps({"settings": cell.settings, "outcome": outcome}))
+    return None
+
+
+def _kept(path: Path) -> Outcome | None:
+    try:
+        return json.loads(path.read_bytes())["outcome"]
+    except (FileNotFoundError, ValueError, LookupError, TypeError):
+        return None

@@ -1,0 +1,185 @@
+"""The tables of Lin and Zhang (2020): accuracy and F1, the regulariser's ablation, and curves."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+from time import process_time
+from typing import Any
+
+import pandas as pd
+
+from bagwise import datasets
+from bagwise.estimators.registry import make_model
+from bagwise.evaluation.cross_validation import cross_validate
+from bagwise.evaluation.instances import instance_auc
+from bagwise.reproduce import tables
+from bagwise.reproduce.cells import (
+    Cell,
+    Findings,
+    Outcome,
+    averaged,
+    choose,
+    mean_curves,
+    run_cells,
+)
+
+#: Changes to the paper's recipe.
+_VARIANTS: dict[str, dict[str, Any]] = {
+    "rie-paper": {},
+    "paper-hard-relation": {"relation": "hard"},
+    "paper-no-regulariser": {"regulariser_weight": 0.0},
+    "paper-instance-net": {"bag_weight": 0.0, "regulariser_weight": 0.0},
+    "paper-embedding-net": {"instance_weight": 0.0, "regulariser_weight": 0.0},
+}
+_CLASSIC = {
+    "mi-svm": "mi-SVM",
+    "bag-svm": "MI-SVM",
+    "mi-kernel": "MI-Kernel",
+    "em-dd": "EM-DD",
+    "mi-graph": "mi-Graph",
+    "mi-vlad": "miVLAD",
+    "mi-fv": "miFV",
+    "mind": "MInD",
+    "citation-knn": "Citation-kNN",
+}
+_PRINTED_AS = _CLASSIC | {
+    "rie-paper": "RIE",
+    "paper-instance-net": "mi-Net",
+    "paper-embedding-net": "MI-Net",
+}
+METHODS = ("auto", "rie", *_VARIANTS, *_CLASSIC)
+
+#: The paper's tables: a title, the start of each set's name, and the recipe.
+_FAMILIES = (
+    ("Classic sets", ("musk", "fox", "tiger", "elephant"), "rie-paper"),
+    ("Medical images", ("ucsb", "messidor"), "rie-paper"),
+    ("20 Newsgroups", ("news",), "rie-paper-text"),
+    ("Web", ("web",), "rie-paper-web"),
+)
+
+
+def rerun(
+    folder: Path,
+    sets: Sequence[str] = (),
+    methods: Sequence[str] = (),
+    *,
+    folds: int = 10,
+    repeats: int = 1,
+    steps: int | None = None,
+    seed: int = 0,
+    device: str = "auto",
+) -> tuple[Findings, list[str]]:
+    """The findings, and notes on what was skipped. Finished cells are kept in `folder`.
+
+    Unless `methods` names it, a classic method runs only on the sets where the paper prints it.
+    `steps` shortens the paper's recipe.
+    """
+    printed = datasets.published().query("paper == 'rie'")
+    pairs = set(zip(printed["dataset"], printed["method"], strict=True))
+    common = {"folds": folds, "repeats": repeats, "seed": seed, "device": device}
+    cells = [
+        Cell(name, method, common | _model(name, method, steps))
+        for name in choose(sets, list(printed["dataset"].unique()), "set")
+        for method in choose(methods, METHODS, "method")
+        if methods or method not in _CLASSIC or (name, _CLASSIC[method]) in pairs
+    ]
+    results, notes = run_cells(cells, _measure, folder)
+    how = (
+        f"Stratified {folds}-fold cross-validation, {repeats} repeat(s), seed {seed}; Web uses its "
+        "given split. Every method has the same folds, and a network is scored at its last step. "
+        "± is the standard deviation over folds, and the paper's printed figure is in brackets. "
+        "F1 is that of the positive class, which may not be what the paper prints."
+    )
+    if steps is not None:
+        how += f" The paper's recipe is cut from 10,000 steps to {steps:,}."
+    return _findings(tables.beside_printed(results, "rie", _PRINTED_AS), [how, *notes]), notes
+
+
+def _model(dataset: str, method: str, steps: int | None) -> dict[str, Any]:
+    if method not in _VARIANTS:
+        return {"model": method, "params": {}}
+    recipe = next(recipe for _, starts, recipe in _FAMILIES if dataset.startswith(starts))
+    return {"model": recipe, "params": _VARIANTS[method] | ({"steps": steps} if steps else {})}
+
+
+def _measure(cell: Cell) -> Outcome:
+    settings, data, start = cell.settings, datasets.load(cell.dataset), process_time()
+    model = make_model(settings["model"], **settings["params"])
+    if "device" in model.get_params():
+        model.set_params(device=settings["device"])
+    # A given split is repeated with new seeds.
+    ways: list[dict[str, Any]] = [{"cv": settings["folds"], "repeats": settings["repeats"]}]
+    if data.split is not None:
+        ways = [{"split": data.split}] * settings["repeats"]
+    results = [
+        cross_validate(model, data.bags, data.y, random_state=seed, return_models=True, **way)
+        for seed, way in enumerate(ways, start=settings["seed"])
+    ]
+    means = pd.DataFrame([result.summary["mean"] for result in results]).mean()
+    outcome: Outcome = means[["accuracy", "f1", "roc_auc", "calibration_error"]].to_dict()
+    outcome["sd"] = pd.concat([result.scores["accuracy"] for result in results]).std()
+    outcome["seconds"] = process_time() - start
+    if data.instance_labels is not None and cell.dataset.startswith("news"):
+        outcome["instance_auc"] = instance_auc(results[0], data.bags, data.instance_labels)
+    if cell.method in _VARIANTS:
+        outcome["curve"] = averaged([fitted.history_ for fitted in results[0].models or ()], "step")
+    return outcome
+
+
+def _findings(results: pd.DataFrame, remarks: list[str]) -> Findings:
+    found = Findings(results.drop(columns="curve", errors="ignore"), "")
+    text = ["# Regularised instance embedding, rerun", *remarks]
+    ours = results[["dataset", "method", "accuracy"]]
+    rivals = tables.beside_printed(ours, "rie", _PRINTED_AS | {"auto": "RIE", "rie": "RIE"})
+    text += ["## Against the printed accuracies", tables.shortfall(rivals)]
+    if overall := tables.ranking_of(results):
+        found.rankings["rie-ranks.svg"] = overall.ranks, overall.critical_difference
+        text += ["## Ranks", tables.ranks_text(overall, "rie-ranks.svg")]
+    for title, starts, _ in _FAMILIES:
+        family = results[results["dataset"].str.startswith(starts)]
+        if family.empty:
+            continue
+        text += [f"## {title}", "Accuracy:", tables.scores_table(family, "accuracy", spread=True)]
+        text += [*_quoted(family), "F1:", tables.scores_table(family, "f1")]
+        if "instance_auc" in family and family["instance_auc"].notna().any():
+            text += ["Instance ROC AUC:", tables.scores_table(family, "instance_auc")]
+        if len(family) < len(results) and (ranking := tables.ranking_of(family)):
+            text.append(tables.ranks_text(ranking))
+        first = family["dataset"].iloc[0]
+        if curves := mean_curves(results, first, "curve"):
+            found.curves[f"rie-loss-{first}.svg"] = "step", "loss", curves
+            text.append(f"![Training loss on {first}, mean of folds](rie-loss-{first}.svg)")
+    if ablation := _ablation(results):
+        text += ["## The regulariser", "Accuracy with it, less accuracy without.", ablation]
+    found.markdown = "\n\n".join(text) + "\n"
+    return found
+
+
+def _quoted(family: pd.DataFrame) -> list[str]:
+    """The methods that the paper only quotes, and bagwise does not have."""
+    printed = datasets.published().query("paper == 'rie'")
+    others = printed["dataset"].isin(family["dataset"]) & ~printed["method"].isin(
+        _PRINTED_AS.values()
+    )
+    means = printed[others].groupby("method")["accuracy"].mean()
+    figures = ", ".join(f"{name} {mean:.3f}" for name, mean in means.items())
+    return [f"Printed only, as a mean over these sets: {figures}."] if figures else []
+
+
+def _ablation(results: pd.DataFrame) -> str | None:
+    accuracy = tables.grid(results, "accuracy")
+    relations = {"rie-paper": "weighted", "paper-hard-relation": "hard"}
+    if "paper-no-regulariser" not in accuracy or not relations.keys() & set(accuracy):
+        return None
+    gains = accuracy.filter(relations).sub(accuracy["paper-no-regulariser"], axis=0).round(10)
+    rows = {
+        title: [
+            f"{gain.mean():+.3f} ({(gain > 0).sum()} better, {(gain < 0).sum()} worse)"
+            for _, gain in family.items()
+        ]
+        for title, starts, _ in _FAMILIES
+        if len(family := gains[gains.index.str.startswith(starts)])
+    }
+    columns = [f"{relations[name]} relation" for name in gains]
+    return tables.markdown(pd.DataFrame.from_dict(rows, "index", columns=columns))

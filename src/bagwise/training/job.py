@@ -1,0 +1,40 @@
+"""What an estimator asks the engine to train, and what it gets back."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from bagwise.nn.network import Design
+from bagwise.preprocessing.schema import Schema
+from bagwise.training.optim import Recipe
+
+State = dict[str, np.ndarray]
+
+
+@dataclass(frozen=True, eq=False)
+class Fold:
+    """A network to train. Everything here comes from the fold's own training bags."""
+
+    train: np.ndarray
+    schema: Schema
+    design: Design
+    recipe: Recipe
+    #: [training bags, outputs]
+    targets: np.ndarray
+    #: [members, training bags]: 0 where a member holds a bag out.
+    weights: np.ndarray
+    #: The bags whose outputs are wanted from each member once training ends.
+    probe: np.ndarray | None = None
+    #: The numbers of steps after which the weights are to be kept.
+    snapshots: tuple[int, ...] = ()
+
+
+@dataclass(frozen=True, eq=False)
+class Trained:
+    state: State
+    #: The steps at which stretches of training ended, and the members' mean loss over each.
+    steps: np.ndarray
+    losses: np.ndarray
+    #: [members, probed bags, outputs]
+    probed: np.ndarray | None
+    snapshots: list[State]
