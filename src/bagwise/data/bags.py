@@ -27,6 +27,7 @@ class Bags(BagSource):
     array([[5., 6.]])
     """
 
+    in_memory = True
     root: Bag
     #: Whether each bag is one record, such as a JSON object, rather than a list of instances.
     single: bool
@@ -67,9 +68,12 @@ class Bags(BagSource):
             raise InputError(f"Got {self.ids.size} ids for {len(root)} bags.")
 
     @property
-    def flat(self) -> bool:
-        """Whether instances are plain rows of numbers."""
+    def is_flat(self) -> bool:
         return isinstance(self.root.child, Numbers)
+
+    @property
+    def flat(self) -> bool:
+        return self.is_flat
 
     @property
     def values(self) -> Matrix:
@@ -96,7 +100,7 @@ class Bags(BagSource):
 
     @property
     def width(self) -> int:
-        return self.values.shape[1] if self.flat else len(self.columns or "1")
+        return self.values.shape[1] if self.is_flat else len(self.columns or "1")
 
     def take(self, index: np.ndarray) -> Self:
         return self.of(self.root.take(index), self.ids[index], single=self.single)

@@ -30,6 +30,13 @@ class BagSource(ABC):
     """A sequence of bags whose sizes are known without reading them."""
 
     ids: np.ndarray
+    #: Whether the instances are in memory, so that `load` costs nothing.
+    in_memory = False
+
+    @property
+    def is_flat(self) -> bool:
+        """Whether instances are plain rows of numbers, as they always are on disk."""
+        return True
 
     @property
     @abstractmethod

@@ -100,8 +100,27 @@ class Source:
                     )
             return whole.getvalue()
 
-    def text(self) -> str:
-        return decoded(self.read())
+    def text(self, size: int = -1) -> str:
+        """Return the text, with no byte-order mark and with "\\n" for every line end.
+
+        With `size`, return only the whole lines within the first `size` bytes.
+        """
+        data = self.head if size == HEAD_BYTES else self.read(size)
+        if len(data) == size and (end := max(data.rfind(b"\n"), data.rfind(b"\r"))) > 0:
+            # In UTF-16 and UTF-32 a line end takes several bytes.
+            data = data[: end - end % 4 if b"\0" in data else end]
+        text = decoded(data).lstrip("\ufeff")
+        return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
+
+    def utf8(self) -> bytes:
+        """Return `text()` as UTF-8, for parsers that take bytes. Plain ASCII is not copied."""
+        data = self.read()
+        return data if data.isascii() and b"\r" not in data else self.text().encode()
+
+    def lines(self) -> Iterator[tuple[int, str]]:
+        """Yield the number and the trimmed text of each line that is not blank."""
+        numbered = enumerate(map(str.strip, self.text().split("\n")), 1)
+        return ((number, line) for number, line in numbered if line)
 
     def beside(self, suffix: str) -> Self | None:
         """The file of the same stem with another suffix, such as a C4.5 file's `.names`."""
