@@ -1,6 +1,9 @@
 """Random bags come back from every format, and a damaged file gives bags or a clear error."""
 
 import gzip
+import struct
+import subprocess
+import sys
 import tempfile
 from pathlib import Path
 
@@ -9,6 +12,8 @@ import pytest
 from file_formats import WRITERS, lists, random_bags
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy import sparse
+from scipy.io import savemat
 
 import bagwise as bw
 
@@ -66,3 +71,23 @@ def test_a_table_that_unzips_past_the_limit_is_refused(tmp_path, monkeypatch):
     (path := tmp_path / "t.csv.gz").write_bytes(gzip.compress(b"bag,x\n" + b"a,1\n" * 50_000))
     with pytest.raises(bw.InputError, match="unzips to more than the limit"):
         bw.read(path, bag="bag")
+
+
+def test_a_matlab_file_that_crashes_scipy_is_refused(tmp_path):
+    """Once SciPy raises an error here, the checks of types in matlab_file.py can go."""
+    savemat(path := tmp_path / "a.mat", {"features": np.ones((3, 3))})
+    doubles, unknown = struct.pack("=II", 9, 72), struct.pack("=II", 0, 72)
+    path.write_bytes(path.read_bytes().replace(doubles, unknown))
+    load = [sys.executable, "-c", "import scipy.io; scipy.io.loadmat('a.mat')"]
+    assert subprocess.run(load, cwd=tmp_path, capture_output=True).returncode not in (0, 1)
+    with pytest.raises(bw.InputError, match="not a valid MATLAB file"):
+        bw.read(path)
+
+
+def test_a_sparse_matlab_matrix_with_an_index_outside_it_is_refused(tmp_path):
+    features = sparse.csc_array(([1.0, 2.0], ([77, 99], [0, 1])), shape=(100, 2))
+    savemat(path := tmp_path / "a.mat", {"features": features, "bag_ids": np.ones(100)})
+    rows, outside = struct.pack("=ii", 77, 99), struct.pack("=ii", 77, 2**30)
+    path.write_bytes(path.read_bytes().replace(rows, outside))
+    with pytest.raises(bw.InputError, match="not a valid MATLAB file"):
+        bw.read(path)

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from scipy import sparse
 
-from bagwise.data.nodes import Bag, Matrix, Node, Numbers, Record, offsets_of
+from bagwise.data.extras import Cut
+from bagwise.data.nodes import Bag, Matrix, Node, Numbers, Record, Rows, offsets_of
 from bagwise.data.source import BagSource
 from bagwise.errors import InputError
 
@@ -20,6 +21,19 @@ if TYPE_CHECKING:
 class Bags(BagSource):
     """Packed bags: bag `i` is the rows `offsets[i]` to `offsets[i + 1]` of `values`.
 
+    Parameters
+    ----------
+    values : array or sparse matrix of [instances, features]
+        All instances, bag after bag. NaN is a missing value.
+    offsets : array of int, [bags + 1]
+        Where each bag starts, from 0, and then the number of instances.
+    ids : array of [bags], default None
+        A name for each bag. By default, its position.
+    columns : sequence of str, default None
+        A name for each feature.
+
+    Examples
+    --------
     >>> bags = Bags([[1, 2], [3, 4], [5, 6]], [0, 2, 3], ids=["a", "b"])
     >>> bags.sizes
     array([2, 1])
@@ -30,7 +44,7 @@ class Bags(BagSource):
     in_memory = True
     root: Bag
     #: Whether each bag is one record, such as a JSON object, rather than a list of instances.
-    single: bool
+    single = False
 
     def __init__(
         self,
@@ -42,30 +56,30 @@ class Bags(BagSource):
         numbers = Numbers(as_matrix(values), None if columns is None else tuple(map(str, columns)))
         if numbers.names is not None and len(numbers.names) != numbers.width:
             raise InputError(f"Got {len(numbers.names)} names for {numbers.width} columns.")
-        self._hold(Bag(_checked_offsets(offsets, len(numbers)), numbers), ids, single=False)
+        self.root = Bag(_checked_offsets(offsets, len(numbers)), numbers)
+        self.ids = _checked_ids(ids, len(self.root))
 
     @classmethod
     def of(cls, root: Bag, ids: Any = None, *, single: bool = False) -> Self:
-        """Bags whose instances are any tree."""
+        """Make bags whose instances are any tree."""
         bags = cls.__new__(cls)
-        bags._hold(root, ids, single)
+        bags.root, bags.ids, bags.single = root, _checked_ids(ids, len(root)), single
         return bags
 
     @classmethod
     def from_table(cls, frame: pd.DataFrame, bag: str | Sequence[str]) -> Bags:
-        """Group a table's rows by the column `bag`; several columns nest, outermost first.
+        """Group a table's rows into bags, which come in the order in which they first appear.
 
-        Bags come in the order in which they first appear. Every other column is a feature.
+        Parameters
+        ----------
+        frame : DataFrame
+            A row for each instance. Every column but `bag` is a feature.
+        bag : str or sequence of str
+            The column that names each row's bag. Several columns nest, outermost first.
         """
         from bagwise.data.tables import bags_from_table
 
         return bags_from_table(frame, [bag] if isinstance(bag, str | int) else list(bag))
-
-    def _hold(self, root: Bag, ids: Any, single: bool) -> None:
-        self.root, self.single = root, single
-        self.ids = np.arange(len(root)) if ids is None else np.asarray(ids)
-        if self.ids.shape != (len(root),):
-            raise InputError(f"Got {self.ids.size} ids for {len(root)} bags.")
 
     @property
     def is_flat(self) -> bool:
@@ -103,36 +117,44 @@ class Bags(BagSource):
         return self.values.shape[1] if self.is_flat else len(self.columns or "1")
 
     def take(self, index: np.ndarray) -> Self:
-        return self.of(self.root.take(index), self.ids[index], single=self.single)
+        return self._select(self.root.take(index), index)
 
     def load(self, start: int = 0, stop: int | None = None) -> Bags:
         run = slice(start, len(self) if stop is None else stop)
-        if run == slice(0, len(self)):
-            return self
-        return self.of(self.root.take(run), self.ids[run], single=self.single)
+        return self if run == slice(0, len(self)) else self._select(self.root.take(run), run)
 
     def piece(self, bag: int, start: int, stop: int) -> Bags:
         first = int(self.offsets[bag])
         child = self.root.child.take(slice(first + start, first + stop))
-        root = Bag(offsets_of([stop - start]), child)
-        return self.of(root, self.ids[bag : bag + 1], single=self.single)
+        cut = Cut.of([np.arange(start, stop)]) if self.extras else None
+        return self._select(Bag(offsets_of([stop - start]), child), slice(bag, bag + 1), cut)
 
     def subsets(self, index: np.ndarray, rows: Sequence[np.ndarray]) -> Bags:
-        sizes = [len(chosen) for chosen in rows]
-        child = self.root.child.take(np.concatenate(rows) + self.offsets[index].repeat(sizes))
-        return self.of(Bag(offsets_of(sizes), child), self.ids[index], single=self.single)
-
-    def with_instances(self, child: Node) -> Bags:
-        """The same bags over other instances, row for row."""
-        return self.of(Bag(self.offsets, child), self.ids, single=self.single)
+        cut = Cut.of(rows)
+        return self._select(cut.apply(self.root, index), index, cut)
 
     def singletons(self) -> Bags:
-        """Each instance as a bag of one, under its bag's id."""
-        root = Bag(np.arange(len(self.root.child) + 1), self.root.child)
-        return self.of(root, self.ids[self.root.owners], single=self.single)
+        """Return each instance as a bag of one, with its bag's id and features."""
+        owners, offsets = self.root.owners, np.arange(len(self.root.child) + 1)
+        cut = Cut(offsets, offsets[:-1] - self.offsets[owners]) if self.extras else None
+        return self._select(Bag(offsets, self.root.child), owners, cut)
+
+    def _select(self, root: Bag, index: Rows, cut: Cut | None = None) -> Self:
+        """Return `root`, which is the bags at `index` after `cut`, with all that they carry."""
+        bags = self.of(root, self.ids[index], single=self.single)
+        if self.extras:
+            positions = np.arange(index.start, index.stop) if isinstance(index, slice) else index
+            bags.extras = self.extras.select(positions, cut)
+        return bags
+
+    def with_instances(self, child: Node) -> Bags:
+        """Return the same bags over other instances, row for row."""
+        bags = self.of(Bag(self.offsets, child), self.ids, single=self.single)
+        bags.extras = self.extras
+        return bags
 
     def first(self) -> Any:
-        """The first bag: a matrix if flat, else its instances, or its record, as Python values."""
+        """Return the first bag: a matrix if flat, else its instances or record as Python values."""
         child = self.load(0, 1).root.child
         if isinstance(child, Numbers):
             return child.values
@@ -143,7 +165,7 @@ class Bags(BagSource):
 
 
 def as_matrix(values: Any) -> Matrix:
-    """`values` as a 2-D float array or a canonical CSR array, copied only if it has to be."""
+    """Return `values` as a 2-D float array or a canonical CSR array, copied only if needed."""
     try:
         matrix = sparse.csr_array(values) if sparse.issparse(values) else np.asarray(values)
         if matrix.dtype.kind == "c":
@@ -158,6 +180,13 @@ def as_matrix(values: Any) -> Matrix:
         matrix = matrix.copy()
         matrix.sum_duplicates()
     return matrix
+
+
+def _checked_ids(given: Any, bags: int) -> np.ndarray:
+    ids = np.arange(bags) if given is None else np.asarray(given)
+    if ids.shape != (bags,):
+        raise InputError(f"Got {ids.size} ids for {bags} bags.")
+    return ids
 
 
 def _checked_offsets(given: Any, rows: int) -> np.ndarray:

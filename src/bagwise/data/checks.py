@@ -5,9 +5,8 @@ from scipy import sparse
 
 from bagwise.data.bags import Bags
 from bagwise.data.nodes import Bag, Node, Numbers, Record
+from bagwise.data.source import chunk_rows
 from bagwise.errors import InputError
-
-_BLOCK_VALUES = 2**22
 
 
 def refuse_infinities(bags: Bags) -> None:
@@ -21,7 +20,7 @@ def refuse_infinities(bags: Bags) -> None:
 
 
 def _infinity(node: Node) -> tuple[int, str] | None:
-    """The row of `node` that holds an infinity, and the path to it."""
+    """Return the row of `node` that holds an infinity, and the path to it."""
     if isinstance(node, Numbers):
         return _infinite_cell(node)
     if isinstance(node, Bag) and (found := _infinity(node.child)):
@@ -37,7 +36,7 @@ def _infinity(node: Node) -> tuple[int, str] | None:
 def _infinite_cell(numbers: Numbers) -> tuple[int, str] | None:
     values = numbers.values
     stored = values.data if sparse.issparse(values) else values
-    step = max(1, _BLOCK_VALUES * len(stored) // max(stored.size, 1))
+    step = chunk_rows(1 if stored.ndim == 1 else numbers.width)
     for start in range(0, len(stored), step):
         if (infinite := _is_infinite(stored[start : start + step])).any():
             first = np.argwhere(infinite)[0]

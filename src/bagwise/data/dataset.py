@@ -2,45 +2,87 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from bagwise.data.extras import LazyRows, RowValues
 from bagwise.data.source import BagSource
+
+
+class _Coords:
+    """`Dataset.coords`, which is kept in the dataset's bags."""
+
+    def __get__(self, dataset: "Dataset | None", owner: type) -> Sequence[np.ndarray] | None:
+        coords = dataset.bags.extras.coords if dataset and dataset.bags.extras else None
+        return None if coords is None or coords.nested else coords
+
+    def __set__(self, dataset: "Dataset", coords: Sequence[np.ndarray] | None) -> None:
+        if coords is not None:
+            if not isinstance(coords, RowValues):
+                coords = LazyRows([[partial(np.asarray, of_bag)] for of_bag in coords])
+            dataset.bags = dataset.bags.with_extras(coords=coords)
 
 
 @dataclass
 class Dataset:
-    """What `read` and `datasets.load` return. Whatever the source does not give is `None`."""
+    """Bags and what is known about them, as `read` and `datasets.load` return it.
+
+    Parameters
+    ----------
+    bags : Bags, or bags on disk
+        The instances.
+    y : array of [bags] or [bags, labels], default None
+        Each bag's label, or a 0/1 column for each label. `None` or NaN where a bag has none.
+    groups : array of [bags], default None
+        The group (a patient, say) that must stay on one side of every split.
+    instance_labels : list of arrays, default None
+        For each bag, its instances' true labels: 1, 0, or NaN where unknown, with a column for
+        each label if there are several. Used for scoring only.
+    split : array of [bags], default None
+        "train" or "test", or the name of the fold that tests the bag.
+    times : array of [bags, 2], default None
+        The times of each bag's first and last instances. Dates are seconds since 1970.
+    label_names : tuple of str, default ()
+        The name of the label, or of each column of a label matrix.
+    likely_labels : tuple of str, default ()
+        Where no label was named, the columns that look like one, the likeliest first.
+    rows : array of [instances], default None
+        For each instance, in packed order, its position among the rows of the source.
+    coords : sequence of arrays of [instances, 2], default None
+        For each bag, where its instances are on their slide. By default, what the bags carry.
+    parts : list of lists of (str, int), default None
+        Where a bag joins several slides, each one's name and number of instances, in order.
+    format : str, default ""
+        The format that the source was recognised as.
+    left_out : dict of str to str, default {}
+        The columns that are not features, each with the reason.
+    notes : list of str, default []
+        Sentences on rows, bags or labels that were skipped or merged.
+    options : dict, default {}
+        The keywords of `read` that give new data the same layout. A model remembers them.
+    """
 
     bags: BagSource
-    #: A label for each bag, or a 0/1 matrix of [bags, labels]. `None` or NaN where a bag has none.
     y: np.ndarray | None = None
-    #: For each bag, the group (a patient, say) that must stay on one side of every split.
     groups: np.ndarray | None = None
-    #: True labels, one array for each bag: 1, 0, or NaN where unknown, with a column per label
-    #: if there are several. Used for scoring only.
     instance_labels: list[np.ndarray] | None = None
-    #: For each bag, "train" or "test", or the name of the fold that tests it.
     split: np.ndarray | None = None
-    #: For each bag, the times of its first and last instances: [bags, 2]. Dates are seconds
-    #: since 1970.
     times: np.ndarray | None = None
-    #: The name of the label, or of each column of a label matrix.
     label_names: tuple[str, ...] = ()
-    #: Where no label was named, the columns that look like one, the likeliest first.
     likely_labels: tuple[str, ...] = ()
-    #: For each instance, in packed order, its position among the rows of the source.
     rows: np.ndarray | None = None
-    #: For each bag, the position of each instance on its slide: [instances, 2].
-    coords: Sequence[np.ndarray] | None = None
-    #: Where a bag joins several slides, each one's name and number of instances, in order.
+    coords: _Coords = _Coords()
     parts: list[list[tuple[str, int]]] | None = None
-    #: The format that the source was recognised as.
     format: str = ""
-    #: The columns that are not features, each with the reason.
     left_out: dict[str, str] = field(default_factory=dict)
-    #: Sentences on rows, bags or labels that were skipped or merged.
     notes: list[str] = field(default_factory=list)
-    #: The options of `read` that give new data the same layout. A model remembers them.
     options: dict[str, Any] = field(default_factory=dict)
+
+    def spread(self, bags: BagSource, owners: np.ndarray) -> None:
+        """Switch to smaller `bags`, each with the label, group, split and times of its owner."""
+        self.bags, self.instance_labels = bags, None
+        for name in ("y", "groups", "split", "times"):
+            if (values := getattr(self, name)) is not None:
+                setattr(self, name, values[owners])

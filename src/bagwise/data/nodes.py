@@ -19,7 +19,7 @@ Rows: TypeAlias = np.ndarray | slice  # positions, or a slice with a start, a st
 
 
 def offsets_of(sizes: Any) -> np.ndarray:
-    """Where each run starts, and where the last one ends.
+    """Return where each run of these sizes starts, and where the last one ends.
 
     >>> offsets_of([2, 0, 1])
     array([0, 2, 2, 3])
@@ -30,7 +30,7 @@ def offsets_of(sizes: Any) -> np.ndarray:
 
 
 def ranges(starts: np.ndarray, sizes: np.ndarray) -> np.ndarray:
-    """The runs `start, start + 1, ...` of the given sizes, end to end.
+    """Return the runs `start, start + 1, ...` of the given sizes, end to end.
 
     >>> ranges(np.array([5, 0]), np.array([2, 3]))
     array([5, 6, 0, 1, 2])
@@ -77,7 +77,7 @@ class Text:
 
     @classmethod
     def of(cls, strings: Any) -> Text:
-        """From an Arrow array, or any sequence of strings and `None`."""
+        """Encode an Arrow array, or any sequence of strings and `None`."""
         if not isinstance(strings, pa.Array | pa.ChunkedArray):
             strings = pa.array(strings, pa.large_string(), from_pandas=True)
         coded = pc.dictionary_encode(strings.cast(pa.large_string()))
@@ -117,8 +117,13 @@ class Bag:
         """For each of the child's rows, the row that it belongs to."""
         return np.repeat(np.arange(len(self)), self.sizes)
 
+    @property
+    def leaf(self) -> Node:
+        """The rows inside all levels of bags."""
+        return self.child.leaf if isinstance(self.child, Bag) else self.child
+
     def child_rows(self, rows: np.ndarray) -> np.ndarray:
-        """The child's rows that `rows` hold, in order."""
+        """Return the child's rows that `rows` hold, in order."""
         return ranges(self.offsets[rows], self.offsets[rows + 1] - self.offsets[rows])
 
     def take(self, rows: Rows) -> Bag:

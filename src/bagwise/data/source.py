@@ -4,12 +4,15 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from copy import copy
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
+from bagwise.data.extras import Extras
 from bagwise.data.nodes import offsets_of
+from bagwise.errors import InputError
 
 if TYPE_CHECKING:
     from bagwise.data.bags import Bags
@@ -32,6 +35,8 @@ class BagSource(ABC):
     ids: np.ndarray
     #: Whether the instances are in memory, so that `load` costs nothing.
     in_memory = False
+    #: The bags' own features and their rows' coordinates and times, if they have any.
+    extras: Extras | None = None
 
     @property
     def is_flat(self) -> bool:
@@ -50,22 +55,31 @@ class BagSource(ABC):
 
     @abstractmethod
     def take(self, index: np.ndarray) -> Self:
-        """The bags at these positions. Reads nothing."""
+        """Return the bags at these positions, without reading any."""
 
     @abstractmethod
     def load(self, start: int = 0, stop: int | None = None) -> Bags:
-        """The bags from `start` to `stop`, in memory."""
+        """Return the bags from `start` to `stop`, in memory."""
 
     @abstractmethod
     def piece(self, bag: int, start: int, stop: int) -> Bags:
-        """A run of one bag's instances, in memory, as one bag."""
+        """Return a run of one bag's instances, in memory, as one bag."""
 
     @abstractmethod
     def subsets(self, index: np.ndarray, rows: Sequence[np.ndarray]) -> Bags:
-        """The bags at `index`, in memory, each cut down to its instances at the rising `rows`."""
+        """Return the bags at `index`, in memory, each cut to its instances at the rising `rows`."""
+
+    def with_extras(self, **extras: Any) -> Self:
+        """Return the same bags, carrying these fields of `Extras` in place of their own."""
+        for name, values in extras.items():
+            if values is not None and len(values) != len(self):
+                raise InputError(f"Got {name} for {len(values)} bags, but there are {len(self)}.")
+        bags = copy(self)
+        bags.extras = replace(self.extras or Extras(), **extras)
+        return bags
 
     def sample(self, most_rows: int, rng: np.random.Generator) -> Bags:
-        """The bags in memory, each cut down at random to at most `most_rows` instances."""
+        """Return the bags in memory, each cut at random to at most `most_rows` instances."""
         rows = [
             np.sort(rng.choice(size, most_rows, replace=False))
             if size > most_rows
@@ -75,7 +89,7 @@ class BagSource(ABC):
         return self.subsets(np.arange(len(self)), rows)
 
     def spread_sample(self, rng: np.random.Generator) -> Bags:
-        """About 16,000 instances from up to 256 of the bags: enough to learn a scaling from."""
+        """Return about 16,000 instances from up to 256 bags: enough to learn a scaling from."""
         some = self.take(np.sort(rng.permutation(np.flatnonzero(self.sizes))[:256]))
         return some.sample(2**14 // len(some), rng)
 
@@ -84,11 +98,11 @@ class BagSource(ABC):
 
     @property
     def shape(self) -> tuple[int]:
-        """Makes scikit-learn index bags as an array, which keeps them packed."""
+        """The number of bags, as a shape: scikit-learn then indexes them without unpacking."""
         return (len(self),)
 
     def __getitem__(self, key: Any) -> Any:
-        """One bag's instances for an integer; for a slice, positions or a mask, those bags."""
+        """Return one bag's instances for an integer, and bags for a slice, positions or a mask."""
         if isinstance(key, tuple) and key[1:] == (...,):
             key = key[0]
         if isinstance(key, int | np.integer):
@@ -100,7 +114,7 @@ class BagSource(ABC):
         return (self[position] for position in range(len(self)))
 
     def chunks(self, most_rows: int) -> Iterator[Chunk]:
-        """All instances in order, at most `most_rows` at a time. Larger bags come in pieces."""
+        """Yield all instances in order, at most `most_rows` at a time, larger bags in pieces."""
         sizes = self.sizes
         ends = offsets_of(np.maximum(sizes, 1))
         start = 0
@@ -117,7 +131,7 @@ class BagSource(ABC):
 
 
 def gathered(parts: Iterable[np.ndarray], rows: int) -> np.ndarray:
-    """The results of chunks, end to end.
+    """Concatenate the results of chunks, which have `rows` rows in all, as they arrive.
 
     Keeping each small result until the last would pin the heap between the chunks' large blocks,
     and memory would grow with the data.

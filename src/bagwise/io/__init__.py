@@ -1,1 +1,1 @@
-"""One reader per file format, each returning a Dataset, and the writers."""
+"""Reading datasets from files, folders and tables in memory, and writing tables of results."""

@@ -1,12 +1,13 @@
-"""What kind of file this is, from its first bytes and, where they cannot tell, its name."""
+"""What an entry in the list of formats holds, and the ways to recognise a file."""
 
 import re
-from typing import Literal
+from collections.abc import Callable
+from dataclasses import KW_ONLY, dataclass
+from importlib import import_module
+from typing import Any
 
 from bagwise.errors import InputError
-from bagwise.io.source import Source, decoded
-
-Kind = Literal["text", "parquet", "excel", "mat", "arff", "c45", "svmlight", "json", "zeek"]
+from bagwise.io.source import Source
 
 _EXPORT = "Export the data as CSV or Parquet."
 _UNPACK = "Unpack it first, or compress it with gzip."
@@ -30,52 +31,58 @@ _FOREIGN = {
 }
 
 
-def kind_of(source: Source) -> Kind:
-    head = source.head
-    if head.startswith(b"PAR1") and (source.suffix not in (".csv", ".tsv") or b"\0" in head):
-        return "parquet"
-    if head.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
-        return "excel"
-    if head.startswith(b"MATLAB") and b"MAT-file" in head[:20]:
-        return "mat"
+@dataclass(frozen=True)
+class Format:
+    """A format whose reader takes the source and `ReadOptions`, and returns a `Dataset`."""
+
+    name: str
+    #: "module:function", imported on first use. A leading dot means `bagwise.io.formats`.
+    reader: str
+    recognises: Callable[[Any], bool] = lambda source: True
+    _: KW_ONLY
+    #: The type of its sources. Files and folders come as a `Source`.
+    takes: type | tuple[type, ...] = Source
+    #: The other files that the reader may open, as `Source.beside` names them.
+    sidecars: tuple[str, ...] = ()
+
+    def import_reader(self) -> Callable[..., Any]:
+        module, function = self.reader.split(":")
+        return getattr(import_module(module, "bagwise.io.formats"), function)
+
+
+@dataclass(frozen=True, kw_only=True)
+class TableFormat(Format):
+    """A format whose reader returns one `Table`, and which can so also hold labels."""
+
+    #: The fields of `ReadOptions` that the reader takes after the source, as keywords.
+    options: tuple[str, ...] = ()
+    #: Whether to remove rows that are not data, such as blank ones and totals.
+    tidy: bool = True
+
+
+def magic(pattern: bytes) -> Callable[[Source], bool]:
+    """Recognise a file whose first bytes match a regular expression."""
+    return lambda source: re.match(pattern, source.head) is not None
+
+
+def text(pattern: str, *suffixes: str) -> Callable[[Source], bool]:
+    """Recognise a text file by its suffix, or by a regular expression that its start matches."""
+
+    def recognises(source: Source) -> bool:
+        _refuse_foreign(source)
+        return source.suffix in suffixes or re.match(pattern, source.head_text) is not None
+
+    return recognises
+
+
+def _refuse_foreign(source: Source) -> None:
+    """Raise an error that says what a file is, unless it is text that may hold data."""
     # A line of JSON or CSV may have {" as its ninth character, but it has no zero bytes.
     for pattern, what in _FOREIGN.items():
-        if re.match(pattern, head) and (b"(?s" not in pattern or b"\0" in head):
+        if re.match(pattern, source.head) and (b"(?s" not in pattern or b"\0" in source.head):
             raise InputError(f"{source.name} is {what}")
-    text = decoded(head)
-    if re.search(r"[\x00-\x08]", text):
+    if any(chr(control) in source.head_text for control in range(9)):
         raise InputError(
             f"{source.name} is not text, nor a binary format that bagwise reads (Parquet, Excel, "
             f"MATLAB 5 to 7). If it is UTF-16, it lacks its byte-order mark. {_EXPORT}"
         )
-    return _kind_of_text(source, text.removeprefix("ï»¿"))
-
-
-def _kind_of_text(source: Source, text: str) -> Kind:
-    if re.match(r"\s*#(separator|fields)\s", text):
-        return "zeek"
-    lines = (line.strip() for line in text.splitlines())
-    first = next((line for line in lines if line and line[0] not in "%#"), "")
-    if source.suffix == ".arff" or re.match(r"@(relation|attribute)\b", first, re.IGNORECASE):
-        return "arff"
-    if re.match(r"[^\s:,;]+:[^\s:,;]+:[^\s:,;]+(\s+\d+:[^\s:,;]+)+(\s|$)", first):
-        return "svmlight"
-    if re.match(r"[-+.\d]+(\s+qid:\S+)?(\s+\d+:[^\s:,;]+)+\s*(#|$)", first):
-        raise InputError(
-            f"{source.name} is svmlight with no bag ids. Start each line with instance:bag:label."
-        )
-    if source.suffix in (".svm", ".svmlight"):
-        return "svmlight"
-    if source.suffix in (".json", ".jsonl", ".ndjson") or re.match(
-        r'\s*(\{\s*["}]|\[\s*[\[{"\]])', text
-    ):
-        return "json"
-    if source.suffix == ".names" or (
-        source.suffix in (".data", ".test") and _is_c45(source, first)
-    ):
-        return "c45"
-    return "text"
-
-
-def _is_c45(source: Source, first: str) -> bool:
-    return source.beside(".names") is not None or first.endswith(".")

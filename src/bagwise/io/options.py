@@ -1,10 +1,15 @@
 """What a caller may say about how a source is to be read."""
 
-import os
+from __future__ import annotations
+
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, fields
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from bagwise.errors import InputError, did_you_mean, listed
+
+if TYPE_CHECKING:
+    from bagwise.io.table.table import Table
 
 _CHOICES = {"aggregate": ("mean", "median"), "decimal": (".", ","), "dates": ("dmy", "mdy")}
 # These describe one file, and the next file may differ.
@@ -12,55 +17,48 @@ _FORGOTTEN = ("labels", "slides", "decimal", "dates", "sheet", "for_model")
 
 
 @dataclass(frozen=True)
-class ReadOptions:
-    """The keywords of `read`, as every format's reader receives them."""
+class SecondTable:
+    """A table of labels or of slides, which `read` has opened."""
 
-    #: The columns that group rows into bags, outermost first.
+    name: str
+    #: Parses the table afresh. The columns named, or all if given `True`, stay text.
+    read: Callable[[Collection[str] | bool], Table]
+
+    def __str__(self) -> str:
+        return self.name
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    """The keywords of `read`, which describes each, as a format's reader receives them."""
+
     bag: tuple[str, ...] = ()
-    #: The label's column or dotted path; several for a 0/1 column per label.
     label: tuple[str, ...] = ()
     group: str | None = None
-    #: The column that names each row, where a row is a whole bag.
     id: str | None = None
-    #: A second table, joined to the bags by id.
-    labels: str | None = None
-    #: A table that gives each slide's patient, where the labels table is by patient.
-    slides: str | None = None
-    #: In a JSON object, the key that holds the records, or "*" if its values are the records.
+    labels: SecondTable | None = None
+    slides: SecondTable | None = None
     records: str | None = None
     split: str | None = None
     time: str | None = None
     keep: tuple[str, ...] = ()
     drop: tuple[str, ...] = ()
-    #: Take labels as those of instances: a bag is positive when any of its instances is.
     instance_labels: bool = False
-    #: The positive label, where the any-positive rule needs to be told.
     positive: str | None = None
-    #: The length of the time windows that divide traffic, such as "5min".
     window: str | None = None
-    #: Make a bag's label the "mean" or "median" of the numbers on its rows.
     aggregate: str | None = None
-    #: Each row is a whole bag, even if some column looks like a bag id.
     single: bool = False
-    #: Columns to read as text, whatever they look like.
     text: tuple[str, ...] = ()
-    #: The decimal mark, "." or ",", for a file whose numbers do not show it.
     decimal: str | None = None
-    #: The order of day and month, "dmy" or "mdy", for a file whose dates do not show it.
     dates: str | None = None
-    #: The sheet of a workbook.
     sheet: str | None = None
-    #: New data for a saved model: label, group, split, time and dropped columns may be absent,
-    #: and no column is left out for what it holds.
     for_model: bool = False
-    #: With `for_model`, the columns of a table that the model uses.
     columns: tuple[str, ...] = ()
-    #: With `for_model`, the first and last feature index of an svmlight file.
     indices: tuple[int, ...] = ()
 
     @classmethod
     def of(cls, **given: Any) -> Self:
-        """From keywords as users type them: one name for several, a path, a number for a name."""
+        """Check keywords as users type them: one name for several, or a number for a name."""
         defaults = {field.name: field.default for field in fields(cls)}
         options: dict[str, Any] = {}
         for key, value in given.items():
@@ -71,10 +69,8 @@ class ReadOptions:
             if isinstance(defaults[key], tuple):
                 items = [value] if isinstance(value, str | int) else value
                 options[key] = tuple(dict.fromkeys(map(str, items)) if key != "indices" else items)
-            elif defaults[key] is None:
-                options[key] = os.fspath(value) if isinstance(value, os.PathLike) else str(value)
             else:
-                options[key] = bool(value)
+                options[key] = str(value) if defaults[key] is None else bool(value)
             if key in _CHOICES and value not in _CHOICES[key]:
                 raise InputError(f"{key} must be one of {listed(_CHOICES[key])}, got {value!r}.")
         if options.get("aggregate") and options.get("instance_labels"):
@@ -90,7 +86,7 @@ class ReadOptions:
         )
 
     def remembered(self) -> dict[str, Any]:
-        """The keywords that give new data the same layout, as JSON values."""
+        """Return the keywords that give new data the same layout, as JSON values."""
         return {
             field.name: list(value) if isinstance(value, tuple) else value
             for field in fields(self)

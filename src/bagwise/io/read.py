@@ -1,86 +1,111 @@
 """`read`: recognise a source, and hand it to its format's reader."""
 
-import os
-from pathlib import Path
+from collections.abc import Collection
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
-import pandas as pd
-
 from bagwise.data.dataset import Dataset
-from bagwise.io.detect import kind_of
-from bagwise.io.formats.miproblems import is_miproblems, read_miproblems
-from bagwise.io.formats.parquet import from_frame
-from bagwise.io.options import ReadOptions
+from bagwise.errors import InputError
+from bagwise.io.detect import TableFormat
+from bagwise.io.formats import find_format
+from bagwise.io.options import ReadOptions, SecondTable
 from bagwise.io.source import Source
 from bagwise.io.table.clean import tidy
+from bagwise.io.table.table import Table
 from bagwise.io.table.to_dataset import assemble
-from bagwise.io.tabular import read_table
-
-_SLIDES = (".h5", ".hdf5", ".pt", ".npy")
 
 
-def read(source: Any, **options: Any) -> Dataset:
+def read(source: Any, *, labels: Any = None, slides: Any = None, **options: Any) -> Dataset:
     """Read bags, and what is known about them, from any supported format.
 
-    `source` is a file, a folder, "-" for standard input, an open file, a DataFrame or a list of
-    records. The keywords are the fields of `bagwise.io.options.ReadOptions`; chiefly:
+    A column is given by its name, or in JSON by a dotted path. `read(new, **dataset.options,
+    for_model=True)` reads new data with the layout of `dataset`.
 
-    - `bag`: the column that groups rows into bags. Several columns nest, outermost first.
-    - `label`: the label's column, or a 0/1 column for each of several labels.
-    - `labels`: a second table that holds the labels, joined by bag id.
-    - `group`, `split`, `time`: columns that decide how an evaluation is split.
-    - `keep`, `drop`: columns to use although they would be left out, and the reverse.
+    Parameters
+    ----------
+    source : path, open file, DataFrame or list of records
+        The data. A path is a file, a folder, or "-" for standard input.
+    bag : str or list of str, default None
+        The column that groups rows into bags. Several columns nest, outermost first.
+    label : str or list of str, default None
+        The label's column, or a 0/1 column for each of several labels.
+    labels : path, open file or DataFrame, default None
+        A second table that holds the labels, joined to the bags by id.
+    slides : path, open file or DataFrame, default None
+        A table that gives each slide's patient, where the labels table is by patient.
+    id : str, default None
+        The column that names each row where a row is a whole bag, or the ids in `labels`.
+    group : str, default None
+        The column of groups, such as patients, that must stay on one side of every split.
+    split : str, default None
+        The column that says "train" or "test", or names each bag's fold.
+    time : str, default None
+        The column of dates or numbers by which an evaluation tests on the latest bags.
+    keep : str or list of str, default None
+        Columns to use as features although they would be left out.
+    drop : str or list of str, default None
+        Columns to leave out.
+    text : str or list of str, default None
+        Columns to read as text, whatever they look like.
+    single : bool, default False
+        Take each row as a whole bag, even if some column looks like a bag id.
+    instance_labels : bool, default False
+        Take labels as those of instances: a bag is positive when any of its instances is.
+    positive : str, default None
+        The label that makes a bag positive, where `instance_labels` cannot tell.
+    aggregate : {"mean", "median"}, default None
+        Make a bag's label this summary of the numbers on its rows.
+    records : str, default None
+        In a JSON object, the key that holds the records, or "*" if its values are the records.
+    window : str, default None
+        The length of the time windows that divide a Zeek log into bags, such as "5min".
+    decimal : {".", ","}, default None
+        The decimal mark, for a file whose numbers do not show it.
+    dates : {"dmy", "mdy"}, default None
+        The order of day and month, for a file whose dates do not show it.
+    sheet : str, default None
+        The sheet of a workbook. By default, the one that has the data.
+    for_model : bool, default False
+        Read new data for a saved model: label, group, split, time and dropped columns may be
+        absent, and no column is left out for what it holds.
+    columns : list of str, default None
+        With `for_model`, the columns of a table that the model uses.
+    indices : (int, int), default None
+        With `for_model`, the first and last feature index of an svmlight file.
 
-    `read(new, **dataset.options, for_model=True)` reads new data with the same layout.
-
+    Examples
+    --------
+    >>> import pandas as pd
     >>> frame = pd.DataFrame({"pot": ["a", "b", "a"], "x": [0.5, 1.5, 2.5], "hot": [1, 0, 1]})
     >>> data = read(frame, bag="pot", label="hot")
     >>> data.bags.sizes, data.y
     (array([2, 1]), array([1, 0]))
     """
     chosen = ReadOptions.of(**options)
-    if isinstance(source, pd.DataFrame):
-        return assemble(tidy(from_frame(source)), chosen)
-    if isinstance(source, list | tuple):
-        from bagwise.io.formats.json import read_records
-
-        return read_records(source, chosen)
-    if isinstance(source, str | os.PathLike):
-        path = Path(os.path.expanduser(source))
-        if os.path.isdir(path) and is_miproblems(path):
-            return read_miproblems(path, chosen)
-        if path.name in ("data.csv", "bagids.csv") and is_miproblems(path.parent):
-            return read_miproblems(path.parent, chosen)
-        if os.path.isdir(path) or (path.suffix.lower() in _SLIDES and path.exists()):
-            from bagwise.io.formats.slides import read_slides
-
-            return read_slides(path, chosen)
-    return _read_file(Source.of(source), chosen)
+    format, source = find_format(source)
+    chosen = replace(chosen, labels=_open(labels, chosen), slides=_open(slides, chosen))
+    if not isinstance(format, TableFormat):
+        return format.import_reader()(source, chosen)
+    text = [*chosen.bag, *chosen.roles, *chosen.text, *filter(None, [chosen.id])]
+    return assemble(_read_table(format, source, chosen, text), chosen)
 
 
-def _read_file(source: Source, options: ReadOptions) -> Dataset:
-    match kind := kind_of(source):
-        case "zeek" | "json":
-            from bagwise.io.formats.json import read_records
-            from bagwise.io.formats.zeek import is_zeek, read_zeek
+def _read_table(
+    format: TableFormat, source: Any, options: ReadOptions, text: Collection[str] | bool
+) -> Table:
+    known = vars(options) | {"text": text}
+    table = format.import_reader()(source, **{name: known[name] for name in format.options})
+    return tidy(table) if format.tidy else table
 
-            reader = read_zeek if kind == "zeek" or is_zeek(source.head) else read_records
-            return reader(source, options)
-        case "mat":
-            from bagwise.io.formats.matlab import read_mat
 
-            return read_mat(source, options)
-        case "svmlight":
-            from bagwise.io.formats.svmlight import read_svmlight
-
-            return read_svmlight(source, options)
-        case "arff":
-            from bagwise.io.formats.arff import read_arff
-
-            return assemble(read_arff(source), options)
-        case "c45":
-            from bagwise.io.formats.c45 import read_c45
-
-            return assemble(read_c45(source), options)
-    text = [*options.bag, *options.roles, *options.text, *filter(None, [options.id])]
-    return assemble(read_table(source, text, options.decimal, options.sheet, kind), options)
+def _open(given: Any, options: ReadOptions) -> SecondTable | None:
+    if given is None or (isinstance(given, str) and not given):
+        return None
+    format, source = find_format(given)
+    name = source.name if isinstance(source, Source) else f"the {format.name}"
+    if not isinstance(format, TableFormat):
+        what = "a folder" if isinstance(source, Source) and source.is_folder else format.name
+        raise InputError(f"{name} is not a table, but {what}. Give a CSV, Parquet or Excel file.")
+    # The sheet that was named is one of the data's workbook.
+    return SecondTable(name, partial(_read_table, format, source, replace(options, sheet=None)))

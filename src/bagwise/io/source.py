@@ -1,4 +1,4 @@
-"""A file or a stream, unzipped, that can be read more than once."""
+"""A file, a stream or a folder to read from."""
 
 import gzip
 import io
@@ -20,27 +20,29 @@ MOST_UNZIPPED_BYTES = 2**32
 
 @dataclass(frozen=True)
 class Source:
-    """The bytes at `path`, or those in `data`."""
+    """The bytes at `path`, or those in `data`: unzipped, and readable more than once."""
 
     name: str
     path: Path | None = None
     data: bytes = field(default=b"", repr=False)
 
     @classmethod
+    def can_open(cls, given: Any) -> bool:
+        return isinstance(given, cls | str | os.PathLike) or callable(getattr(given, "read", None))
+
+    @classmethod
     def of(cls, given: Any) -> Self:
-        """From a path, "-" for standard input, or an open file."""
+        """Open a path, "-" for standard input, or an open file."""
         if isinstance(given, cls):
             return given
         if hasattr(given, "read"):
             data = given.read()
             name = str(getattr(given, "name", "the input"))
             source = cls(name, data=data.encode() if isinstance(data, str) else data)
-        elif not isinstance(given, str | os.PathLike):
-            raise InputError(f"Expected a path or an open file, got {type(given).__name__}.")
         elif given == "-":
             source = cls("standard input", data=sys.stdin.buffer.read())
-        else:
-            source = cls._of_path(os.fspath(given))
+        elif (source := cls._of_path(os.fspath(given))).is_folder:
+            return source
         if len(source.head) < HEAD_BYTES and not source.head.strip(
             b"\xef\xbb\xbf\xff\xfe\0 \t\r\n"
         ):
@@ -51,10 +53,9 @@ class Source:
     def _of_path(cls, name: str) -> Self:
         path = Path(os.path.expanduser(name))
         try:
-            if path.is_dir():
-                raise InputError(f"{name} is a folder, where a file is needed.")
-            # A pipe can be read only once.
-            return cls(name, path) if path.is_file() else cls(name, data=path.read_bytes())
+            if path.is_file() or path.is_dir():
+                return cls(name, path)
+            return cls(name, data=path.read_bytes())  # A pipe can be read only once.
         except FileNotFoundError:
             if "://" in name:
                 raise InputError("bagwise reads local files. Download this one first.") from None
@@ -68,6 +69,10 @@ class Source:
     def suffix(self) -> str:
         return Path(self.name.lower().removesuffix(".gz")).suffix
 
+    @property
+    def is_folder(self) -> bool:
+        return self.path is not None and self.path.is_dir()
+
     @cached_property
     def zipped(self) -> bool:
         with self._raw() as raw:
@@ -76,6 +81,10 @@ class Source:
     @cached_property
     def head(self) -> bytes:
         return self.read(HEAD_BYTES)
+
+    @cached_property
+    def head_text(self) -> str:
+        return Source(self.name, data=self.head).text()
 
     @contextmanager
     def open(self) -> Iterator[BinaryIO]:
@@ -122,14 +131,18 @@ class Source:
         numbered = enumerate(map(str.strip, self.text().split("\n")), 1)
         return ((number, line) for number, line in numbered if line)
 
-    def beside(self, suffix: str) -> Self | None:
-        """The file of the same stem with another suffix, such as a C4.5 file's `.names`."""
-        if self.path is not None:
-            stem = self.path.with_name(self.path.name.removesuffix(".gz"))
-            for name in (suffix, suffix.upper(), f"{suffix}.gz"):
-                if (path := stem.with_name(stem.stem + name)).is_file():
-                    return self.of(path)
-        return None
+    def beside(self, name: str) -> Self | None:
+        """Open the file that `path_beside` finds, if any."""
+        return None if (path := self.path_beside(name)) is None else self.of(path)
+
+    def path_beside(self, name: str) -> Path | None:
+        """Find a file beside this one or in this folder, by name or by another suffix."""
+        if self.path is None:
+            return None
+        folder = self.path if self.is_folder else self.path.parent
+        stem = Path(self.path.name.removesuffix(".gz")).stem if name.startswith(".") else ""
+        paths = (folder / (stem + form) for form in (name, name.upper(), f"{name}.gz"))
+        return next((path for path in paths if path.is_file()), None)
 
     def _raw(self) -> BinaryIO:
         try:
@@ -139,7 +152,7 @@ class Source:
 
 
 def decoded(data: bytes) -> str:
-    """Text in the encoding that its byte-order mark gives, else in UTF-8, else in Windows-1252."""
+    """Decode text as its byte-order mark says, else as UTF-8, else as Windows-1252."""
     from bs4.dammit import UnicodeDammit
 
     encodings = ["utf-8", "windows-1252", "latin-1"]

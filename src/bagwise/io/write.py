@@ -4,6 +4,7 @@ import gzip
 import os
 import sys
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import IO, Any
 
@@ -11,6 +12,8 @@ import pandas as pd
 
 from bagwise.atomic import replacing
 from bagwise.errors import InputError, listed
+from bagwise.io.formats import find_format
+from bagwise.io.source import Source
 
 SUFFIXES = (".csv", ".tsv", ".parquet", ".jsonl", ".ndjson")
 # A spreadsheet runs a cell that starts so, unless it is just a signed number or a sign.
@@ -41,17 +44,19 @@ def check_output(path: PathLike | None, inputs: Iterable[Any] = ()) -> None:
 
 
 def _parts(given: PathLike) -> list[Path]:
-    """The existing files that reading `given` may open."""
-    path = Path("/dev/stdin" if given == "-" else os.path.expanduser(given)).resolve()
-    companions = {".data": ".names", ".names": ".data", ".arff": ".xml"}
-    parts = (
-        [path, path.with_suffix(companions[path.suffix])] if path.suffix in companions else [path]
-    )
-    return [part for part in parts if part.exists()]
+    """List the existing files that reading `given` may open."""
+    path = Path("/dev/stdin" if given == "-" else os.path.expanduser(given))
+    parts: list[Path | None] = [path]
+    # A pipe can be read only once, and an input such as a model is of no format.
+    if given != "-" and path.is_file():
+        with suppress(InputError):
+            format, source = find_format(Source(str(path), path))
+            parts += map(source.path_beside, format.sidecars)
+    return [part.resolve() for part in parts if part and part.exists()]
 
 
 def table_suffix(path: PathLike) -> str:
-    """The format that a file's name asks for. Call it early, to refuse before the work is done."""
+    """Return the suffix that says which format to write, or refuse a name that has none."""
     name = os.fspath(path).lower()
     suffix = Path(name.removesuffix(".gz")).suffix
     if suffix not in SUFFIXES or name.endswith(".parquet.gz"):
@@ -65,7 +70,7 @@ def table_suffix(path: PathLike) -> str:
 def write_table(frame: pd.DataFrame, path: PathLike | None, inputs: Iterable[Any] = ()) -> None:
     """Write `frame` without its index, in the format that `path` ends in, or as CSV to stdout."""
     if path is None or path == "-":
-        _inert(frame).to_csv(sys.stdout, index=False, lineterminator="\n")
+        _escape_formulas(frame).to_csv(sys.stdout, index=False, lineterminator="\n")
         return
     suffix = table_suffix(path)
     check_output(path, inputs)
@@ -77,7 +82,7 @@ def write_table(frame: pd.DataFrame, path: PathLike | None, inputs: Iterable[Any
             _write_json_lines(frame, file)
         else:
             separator = "\t" if suffix == ".tsv" else ","
-            _inert(frame).to_csv(file, sep=separator, index=False, lineterminator="\n")
+            _escape_formulas(frame).to_csv(file, sep=separator, index=False, lineterminator="\n")
 
 
 def _write_parquet(frame: pd.DataFrame, file: IO[bytes]) -> None:
@@ -103,16 +108,16 @@ def _write_json_lines(frame: pd.DataFrame, file: IO[bytes]) -> None:
         file.write(b"".join(orjson.dumps(record, plain, flags) for record in records))
 
 
-def _inert(frame: pd.DataFrame) -> pd.DataFrame:
-    """`frame` with an apostrophe before each cell or name that a spreadsheet would run."""
-    safe = frame.set_axis(_as_text(pd.Series(frame.columns)).tolist(), axis=1)
+def _escape_formulas(frame: pd.DataFrame) -> pd.DataFrame:
+    """Put an apostrophe before each cell or name that a spreadsheet would run."""
+    safe = frame.set_axis(_escape(pd.Series(frame.columns)).tolist(), axis=1)
     for at, dtype in enumerate(frame.dtypes):
         if dtype.kind not in "biufMm":
-            safe.isetitem(at, _as_text(frame.iloc[:, at]))
+            safe.isetitem(at, _escape(frame.iloc[:, at]))
     return safe
 
 
-def _as_text(cells: pd.Series) -> pd.Series:
+def _escape(cells: pd.Series) -> pd.Series:
     text = cells.astype("string")
     risky = text.str.match(f"(?:{_FORMULA})", na=False) & ~text.str.fullmatch(_HARMLESS, na=False)
     # The csv module quotes only the line end that it writes, and a bare CR would start a new row.

@@ -1,1 +1,78 @@
-"""A file for each format."""
+"""The formats that `read` knows. A format is a file in this folder and a line in `FORMATS`."""
+
+from typing import Any
+
+import pandas as pd
+
+from bagwise.errors import InputError
+from bagwise.io.detect import Format, TableFormat, magic, text
+from bagwise.io.source import Source
+
+SLIDE_SUFFIXES = (".h5", ".hdf5", ".pt", ".npy")
+_MIPROBLEMS = ("bagids.csv", "labels.csv", "data.csv")
+_CELLS = ("text", "decimal")
+
+_WORKBOOK = rb"PK\x03\x04|\xd0\xcf\x11\xe0"
+_AFTER_COMMENTS = r"(?:\s*+[%#].*+)*+\s*+"
+_ARFF = _AFTER_COMMENTS + r"(?i:@relation|@attribute)\b"
+_PAIRS = r"([ \t]+\d+:[^\s:,;]+)+"
+# The second form has no bag ids, which the reader explains.
+_SVMLIGHT = _AFTER_COMMENTS + (
+    rf"([^\s:,;]+:[^\s:,;]+:[^\s:,;]+{_PAIRS}(\s|$)|[-+.\d]+([ \t]+qid:\S+)?{_PAIRS}[ \t]*(#|\n|$))"
+)
+_ZEEK = r"\s*#(separator|fields)\s|\s*[\[{]" + "".join(
+    rf'(?=[^}}]*"({key})"\s*:)' for key in ("ts", r"id\.orig_h", "uri|request_body_len")
+)
+_ENDS_IN_A_STOP = _AFTER_COMMENTS + r".*\.[ \t]*(\n|$)"
+_JSON = r'\s*(\{\s*["}]|\[\s*[\[{"\]])'
+
+
+def _is_miproblems(source: Source) -> bool:
+    named = source.path is not None and source.path.name in ("data.csv", "bagids.csv")
+    return (named or source.is_folder) and source.path_beside("bagids.csv") is not None
+
+
+def _is_slides(source: Source) -> bool:
+    named = source.path is not None and source.path.suffix.lower() in SLIDE_SUFFIXES
+    return named or source.is_folder
+
+
+def _is_parquet(source: Source) -> bool:
+    by_name = source.suffix in (".csv", ".tsv") and b"\0" not in source.head
+    return source.head.startswith(b"PAR1") and not by_name
+
+
+def _is_c45(source: Source) -> bool:
+    if source.suffix in (".data", ".test"):
+        return source.path_beside(".names") is not None or text(_ENDS_IN_A_STOP)(source)
+    return source.suffix == ".names"
+
+
+#: The first that recognises a source reads it. Binary formats come before those of text, since
+#: `text` refuses a file that is not text.
+FORMATS: list[Format] = [
+    TableFormat("DataFrame", ".parquet:from_frame", takes=pd.DataFrame),
+    Format("records", ".json:read_records", takes=(list, tuple)),
+    Format("MIProblems", ".miproblems:read_miproblems", _is_miproblems, sidecars=_MIPROBLEMS),
+    Format("slide features", ".slides:read_slides", _is_slides),
+    TableFormat("Parquet", ".parquet:read_parquet", _is_parquet),
+    TableFormat("Excel", ".excel:read_excel", magic(_WORKBOOK), options=(*_CELLS, "sheet")),
+    Format("MATLAB", ".matlab:read_mat", magic(rb"MATLAB.{,6}MAT-file")),
+    Format("Zeek", ".zeek:read_zeek", text(_ZEEK)),
+    TableFormat("ARFF", ".arff:read_arff", text(_ARFF, ".arff"), sidecars=(".xml",), tidy=False),
+    Format("svmlight", ".svmlight:read_svmlight", text(_SVMLIGHT, ".svm", ".svmlight")),
+    Format("JSON", ".json:read_records", text(_JSON, ".json", ".jsonl", ".ndjson")),
+    TableFormat("C4.5", ".c45:read_c45", _is_c45, sidecars=(".names", ".data"), tidy=False),
+    TableFormat("CSV", ".csv:read_delimited", options=_CELLS),
+]
+
+
+def find_format(given: Any) -> tuple[Format, Any]:
+    """Return the format of a path, an open file or an object, and the source for its reader."""
+    source = Source.of(given) if Source.can_open(given) else given
+    for format in FORMATS:
+        if isinstance(source, format.takes) and format.recognises(source):
+            return format, source
+    raise InputError(
+        f"Expected a path, an open file, a DataFrame or a list, got {type(given).__name__}."
+    )

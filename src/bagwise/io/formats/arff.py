@@ -1,4 +1,7 @@
-"""ARFF: Weka's relational form, with Mulan's label file, and the flat form that KEEL uses."""
+"""ARFF: Weka's relational form, with Mulan's label file, and the flat form that KEEL uses.
+
+`scipy.io.arff` is not used: it cannot read KEEL's files or string attributes, and names no line.
+"""
 
 import html
 import re
@@ -43,8 +46,7 @@ class _Header:
 
 def read_arff(source: Source) -> Table:
     name = source.name
-    numbered = enumerate(map(str.strip, re.split(r"\r\n?|\n", source.text())), 1)
-    remaining = ((at, line) for at, line in numbered if line and line[0] != "%")
+    remaining = ((at, line) for at, line in source.lines() if line[0] != "%")
     header = _header(remaining, name)
     lines, rows, weighted = [], [], False
     for at, line in remaining:
@@ -106,7 +108,7 @@ def _attribute(line: str) -> Attribute | None:
 
 
 def _labels(source: Source, header: _Header) -> tuple[str, ...]:
-    """Those that KEEL or Mulan name; else all that follow the bag, if 0/1; else the last."""
+    """Return the labels that KEEL or Mulan name, else all 0/1 after the bag, else the last."""
     names, named, where = [each.name for each in header.attributes], header.outputs, source
     if not named and (mulan := source.beside(".xml")):
         tags = re.findall(r"""<(?:\w+:)?label\s+name\s*=\s*("[^"]*"|'[^']*')""", mulan.text())
@@ -129,7 +131,7 @@ def _labels(source: Source, header: _Header) -> tuple[str, ...]:
 def _flat(
     rows: list[str], lines: list[int], header: _Header, labels: tuple[str, ...], name: str
 ) -> Table:
-    """A row for each instance: the bag first, the class last."""
+    """Read rows that are each an instance, with the bag first and the class last."""
     first, *others = header.attributes
     is_bag = first.kind != "numeric" or re.search(r"(?i)bag|(\b|_)id$", first.name)
     attributes = [replace(first, kind="text") if is_bag else first, *others]
@@ -153,7 +155,7 @@ def _flat(
 def _relational(
     rows: list[str], lines: list[int], header: _Header, labels: tuple[str, ...], name: str
 ) -> Table:
-    """A row for each bag, whose instances are the lines of one quoted value."""
+    """Read rows that are each a bag, whose instances are the lines of one quoted value."""
     attributes, cells = header.attributes, []
     for line, row in zip(lines, rows, strict=True):
         cells.append(split_cells(row) or [])
@@ -162,7 +164,7 @@ def _relational(
     outer = dict(zip(attributes, zip(*cells, strict=True), strict=False))
     header_names((each.name for each in attributes), name)
     relation = next(each for each in attributes if each.kind == "relational")
-    instances, owners, hollow = _instances(outer.pop(relation), len(relation.inner), lines, name)
+    instances, owners, empty = _instances(outer.pop(relation), len(relation.inner), lines, name)
     if attributes[0] is relation:
         outer = {Attribute("bag number", "text"): tuple(map(str, range(1, len(rows) + 1)))} | outer
     key = next(iter(outer))
@@ -184,25 +186,25 @@ def _relational(
         lambda record: f"line {places[record]:,}",
         bag=(key.name,),
         text=declared_text(described),
-        hollow=hollow,
+        hollow=empty,
     )
 
 
 def _instances(
     bags: tuple[str, ...], width: int, lines: list[int], name: str
 ) -> tuple[list[str], np.ndarray, tuple[int, ...]]:
-    """Every instance's row, its bag, and the rows put in to stand for empty bags."""
+    """Return every instance's row, its bag, and the placeholder rows of empty bags."""
     rows: list[str] = []
-    sizes, hollow = [], []
+    sizes, placeholders = [], []
     for line, bag in zip(lines, bags, strict=True):
         if bag.lstrip().startswith("{"):
             raise _sparse(name, line)
         own = [] if bag.strip() == "?" else [row for row in bag.split("\n") if row.strip()]
         if not own:
-            hollow.append(len(rows))
+            placeholders.append(len(rows))
         rows += own or [",".join("?" * width)]
         sizes.append(len(own) or 1)
-    return rows, np.repeat(np.arange(len(bags)), sizes), tuple(hollow)
+    return rows, np.repeat(np.arange(len(bags)), sizes), tuple(placeholders)
 
 
 def _refuse_repeats(ids: tuple[str, ...], lines: list[int], name: str) -> None:

@@ -15,12 +15,12 @@ def read_c45(source: Source) -> Table:
         if (data := source.beside(".data")) is None:
             raise InputError(f"{source.name} only describes the columns. Give the .data file.")
         source = data
-    numbered = [(at, line) for at, line in _lines(source) if line]
+    numbered = _lines(source)
     lines, rows = [at for at, _ in numbered], [line.removesuffix(".") for _, line in numbered]
     if not rows:
         raise InputError(f"{source.name} has no rows, only comments.")
     described = source.beside(".names")
-    attributes = _attributes(described) if described else _assumed(rows[0], source.name)
+    attributes = _attributes(described) if described else _assume_attributes(rows[0], source.name)
     names = header_names((attribute.name for attribute in attributes), source.name)
     attributes = [replace(each, name=name) for each, name in zip(attributes, names, strict=True)]
     attributes[0] = replace(attributes[0], kind="text")
@@ -43,13 +43,12 @@ def read_c45(source: Source) -> Table:
 
 
 def _lines(source: Source) -> list[tuple[int, str]]:
-    lines = enumerate(source.text().splitlines(), 1)
-    return [(at, line.partition("|")[0].strip()) for at, line in lines]
+    return [(at, line.partition("|")[0].strip()) for at, line in source.lines() if line[0] != "|"]
 
 
 def _attributes(source: Source) -> list[Attribute]:
-    """The first entry lists the classes. Each later one is `name: continuous` or `name: a, b`."""
-    text = "\n".join(line for _, line in _lines(source) if line)
+    """Parse a `.names` file: the classes, then each `name: continuous` or `name: a, b`."""
+    text = "\n".join(line for _, line in _lines(source))
     classes, *entries = (entry.strip() for entry in re.split(r"\.?\n(?=[^:\n]*:)|\.$", text))
     attributes = []
     for entry in filter(None, entries):
@@ -68,7 +67,7 @@ def _attributes(source: Source) -> list[Attribute]:
     return [*attributes, Attribute("class", "nominal", tuple(map(str.strip, classes.split(","))))]
 
 
-def _assumed(row: str, name: str) -> list[Attribute]:
+def _assume_attributes(row: str, name: str) -> list[Attribute]:
     if (width := row.count(",") + 1) < 4:
         raise InputError(f"{name} needs its .names file beside it, to say what its columns are.")
     features = [Attribute(f"f{at + 1}", "numeric") for at in range(width - 3)]

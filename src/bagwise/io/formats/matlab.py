@@ -9,39 +9,39 @@ from bagwise.data.bags import as_matrix
 from bagwise.data.dataset import Dataset
 from bagwise.data.nodes import Matrix, dense
 from bagwise.errors import InputError, listed
-from bagwise.io.formats.matlab_file import variables
+from bagwise.io.formats.matlab_file import load_variables
 from bagwise.io.formats.matrices import compact, from_bags, from_instances
 from bagwise.io.options import ReadOptions
 from bagwise.io.source import Source, damaged
 
 
 def read_mat(source: Source, options: ReadOptions) -> Dataset:
-    name, found = source.name, variables(source)
+    name, found = source.name, load_variables(source)
     if {"features", "bag_ids"} <= found.keys():
         label = _vector(found["labels"], name) if "labels" in found else None
         values, ids = _matrix(found["features"], name), _vector(found["bag_ids"], name)
         return from_instances(values, ids, label, options, name=name, format="MATLAB (Andrews)")
     objects = [v for v in found.values() if {"data", "nlab", "ident"} <= set(v.dtype.names or ())]
     if len(objects) == 1 and objects[0].size == 1:
-        return _prtools(objects[0].flat[0], options, name)
+        return _read_prtools(objects[0].flat[0], options, name)
     cells = {key: v for key, v in found.items() if v.dtype == object and v.ndim == 2 and v.size}
     cells = {key: cell for key, cell in cells.items() if _is_numeric(cell.flat[0])}
     if len(cells) > 1:
         raise InputError(f"{name} holds several sets of bags, {listed(cells)}. Save one per file.")
     for cell in cells.values():
         if cell.shape[1] == 2 and all(np.shape(label) == (1, 1) for label in cell[:, 1]):
-            return _pairs(cell, options, name)
+            return _read_pairs(cell, options, name)
         if 1 in cell.shape:
-            return _miml(list(cell.flat), found, options, name)
+            return _read_miml(list(cell.flat), found, options, name)
     raise InputError(
         f"{name} holds {listed(found) or 'nothing'}, which is no layout of bags that bagwise "
         "knows. Save the variables features, bag_ids and labels, each with a row per instance."
     )
 
 
-def _pairs(cell: np.ndarray, options: ReadOptions, name: str) -> Dataset:
-    """A cell of (matrix, label) pairs. The matrix's last column is the instance label."""
-    values, sizes = _stacked(list(cell[:, 0]), name)
+def _read_pairs(cell: np.ndarray, options: ReadOptions, name: str) -> Dataset:
+    """Read a cell of (matrix, label) pairs. The matrix's last column is the instance label."""
+    values, sizes = _stack(list(cell[:, 0]), name)
     y = np.array([_vector(label, name)[0] for label in cell[:, 1]])
     last, copies = dense(values[:, [-1]])[:, 0], np.repeat(y, sizes)
     few = (last == last.round()).all() and len(np.unique(last)) <= len(np.unique(y)) + 1
@@ -57,9 +57,9 @@ def _pairs(cell: np.ndarray, options: ReadOptions, name: str) -> Dataset:
     return dataset
 
 
-def _miml(bags: list[Any], found: dict[str, Any], options: ReadOptions, name: str) -> Dataset:
-    """A cell of matrices, beside a [labels, bags] matrix of 1 and -1."""
-    values, sizes = _stacked(bags, name)
+def _read_miml(bags: list[Any], found: dict[str, Any], options: ReadOptions, name: str) -> Dataset:
+    """Read a cell of matrices, beside a [labels, bags] matrix of 1 and -1."""
+    values, sizes = _stack(bags, name)
     targets = {key: v for key, v in found.items() if _is_numeric(v) and len(bags) in v.shape}
     targets = {k: v for k, v in targets.items() if k.startswith(("target", "label"))} or targets
     if len(targets) > 1:
@@ -72,7 +72,7 @@ def _miml(bags: list[Any], found: dict[str, Any], options: ReadOptions, name: st
     return from_bags(values, sizes, columns, options, name=name, format="MATLAB (MIML)")
 
 
-def _prtools(fields: Any, options: ReadOptions, name: str) -> Dataset:
+def _read_prtools(fields: Any, options: ReadOptions, name: str) -> Dataset:
     ident = fields["ident"]
     if "milbag" not in (ident.dtype.names or ()) or not ident.size:
         raise InputError(f"{name} is a PRTools dataset with no bag ids in ident.milbag.")
@@ -94,7 +94,7 @@ def _prtools(fields: Any, options: ReadOptions, name: str) -> Dataset:
     return from_instances(values, ids, label, options, name=name, format="MATLAB (PRTools)")
 
 
-def _stacked(bags: list[Any], name: str) -> tuple[Matrix, list[int]]:
+def _stack(bags: list[Any], name: str) -> tuple[Matrix, list[int]]:
     matrices = [_matrix(bag, f"{name}, bag {at + 1}") for at, bag in enumerate(bags)]
     filled = [(at, matrix) for at, matrix in enumerate(matrices) if min(matrix.shape)]
     if not filled:
@@ -124,7 +124,7 @@ def _matrix(value: Any, name: str) -> Matrix:
 
 
 def _vector(value: Any, name: str) -> np.ndarray:
-    """A row, a column, a character matrix or a cell of single values, as numbers or text."""
+    """Return a row, column, character matrix or cell of single values as numbers or text."""
     if sum(length > 1 for length in np.shape(value)) > 1 or not hasattr(value, "dtype"):
         raise InputError(f"{name}: expected one row or column of ids or labels, not a matrix.")
     items = np.ravel(dense(value))

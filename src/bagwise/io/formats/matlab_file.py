@@ -1,7 +1,7 @@
-"""The variables of a MATLAB 5 to 7 file.
+"""Load the variables of a MATLAB 5 to 7 file with SciPy.
 
-SciPy trusts the sizes and type codes that a file declares: a wrong one can make it allocate without
-bound, or crash. So the file's tree of elements is checked first.
+SciPy trusts the types and sizes that a file declares: one wrong byte can make it end the process
+with a segmentation fault, or allocate without bound. So these are checked first.
 """
 
 import io
@@ -27,11 +27,7 @@ _CELL, _STRUCT, _OBJECT, _CHAR, _SPARSE, _FUNCTION, _OPAQUE = 1, 2, 3, 4, 5, 16,
 _PLAIN_PARTS = {_CELL: 0, _STRUCT: 2, _OBJECT: 3, _SPARSE: 3, _FUNCTION: 0}
 
 
-class _MalformedError(Exception):
-    pass
-
-
-def variables(source: Source) -> dict[str, Any]:
+def load_variables(source: Source) -> dict[str, Any]:
     from scipy.io import loadmat
 
     data = source.read()
@@ -42,9 +38,10 @@ def variables(source: Source) -> dict[str, Any]:
     if len(data) <= _HEADER:
         raise truncated(source.name, "it ends with its header")
     try:
-        plain = _checked(data, source.name)
+        plain = _unzip_and_check(data, source.name)
         with warnings.catch_warnings(action="ignore"):
-            found = loadmat(plain)
+            # By default SciPy 1.15.0 converts sparse matrices, and so uses their unchecked indices.
+            found = loadmat(plain, spmatrix=False)
         found = {key: value for key, value in found.items() if not key.startswith("__")}
         for value in found.values():
             _check_sparse(value)
@@ -55,8 +52,8 @@ def variables(source: Source) -> dict[str, Any]:
     return found
 
 
-def _checked(data: bytes, name: str) -> io.BytesIO:
-    """The file with its variables unzipped, once each has passed."""
+def _unzip_and_check(data: bytes, name: str) -> io.BytesIO:
+    """Return the file with its variables unzipped and checked, and without MATLAB objects."""
     order = "<" if data[126:128] == b"IM" else ">"
     plain = io.BytesIO()
     plain.write(data[:_HEADER])
@@ -69,9 +66,7 @@ def _checked(data: bytes, name: str) -> io.BytesIO:
             raise truncated(name, f"a variable needs {at + 8 + size - len(data):,} more bytes")
         element = memoryview(data)[at : at + 8 + size]
         element = memoryview(zlib.decompress(element[8:])) if kind == _COMPRESSED else element
-        ((kind, body),) = _elements(element, order)
-        if kind != _MATRIX:
-            raise _MalformedError(f"a variable has the type {kind}")
+        ((_, body),) = _elements(element, order)
         if _check_matrix(body, order, 0) == _OPAQUE:
             opaque = True
         else:
@@ -95,7 +90,7 @@ def _elements(data: memoryview, order: str) -> Iterator[tuple[int, memoryview]]:
             (kind & 0xFFFF, kind >> 16, at + 4) if kind >> 16 else (kind, size, at + 8)
         )
         if start + size > len(data) or (start == at + 4 and (size > 4 or kind == _MATRIX)):
-            raise _MalformedError(f"an element declares {size:,} bytes that are not there")
+            raise ValueError(f"an element declares {size:,} bytes that are not there")
         yield kind, data[start : start + size]
         at = start + size + (at - start - size) % 8
 
@@ -105,39 +100,37 @@ def _check_matrix(body: memoryview, order: str, depth: int) -> int:
     if not (parts := list(_elements(body, order))):
         return 0
     if depth > _MOST_DEPTH:
-        raise _MalformedError(f"its cells nest deeper than the limit of {_MOST_DEPTH}")
+        raise ValueError(f"its cells nest deeper than the limit of {_MOST_DEPTH}")
     flags = struct.unpack(f"{order}II", parts[0][1])[0]
     kind, imaginary = flags & 0xFF, bool(flags & 0x800)
     plain = 4 if kind == _OPAQUE else 3 + _PLAIN_PARTS.get(kind, 1) + imaginary
     types = [part[0] for part in parts]
     if len(parts) < plain or set(types[:plain]) - _PLAIN or set(types[plain:]) - {_MATRIX}:
-        raise _MalformedError("an array lacks some of its parts")
+        raise ValueError("an array lacks some of its parts")
     children = 1 if kind in (_FUNCTION, _OPAQUE) else 0
     if kind != _OPAQUE:
         shape = struct.unpack(f"{order}{len(parts[1][1]) // 4}i", parts[1][1])
         most = MOST_SPARSE_SIDE if kind == _SPARSE else max(len(body), 2**20)
         if min(shape) < 0 or max(*shape, 0 if kind == _SPARSE else math.prod(shape)) > most:
-            raise _MalformedError(f"an array declares the shape {shape}, far more than it holds")
+            raise ValueError(f"an array declares the shape {shape}, far more than it holds")
         if kind == _CELL:
             children = math.prod(shape)
         elif kind in (_STRUCT, _OBJECT):
             (length,) = struct.unpack(f"{order}i", parts[plain - 2][1])
             children = math.prod(shape) * (len(parts[plain - 1][1]) // length)
     if len(parts) - plain != children:
-        raise _MalformedError(
-            f"an array declares {children:,} parts and has {len(parts) - plain:,}"
-        )
+        raise ValueError(f"an array declares {children:,} parts and has {len(parts) - plain:,}")
     for _, child in parts[plain:]:
         _check_matrix(child, order, depth + 1)
     return kind
 
 
 def _check_sparse(value: Any) -> None:
-    """An index out of range would make later arithmetic write outside the matrix."""
+    """Refuse a sparse matrix whose indices would make arithmetic write outside it."""
     if sparse.issparse(value):
         value.check_format(full_check=True)
         if (value.indptr[1:] < value.indptr[:-1]).any():
-            raise _MalformedError("a sparse matrix has its columns out of order")
+            raise ValueError("a sparse matrix has its columns out of order")
     elif getattr(value, "dtype", None) is not None and value.dtype.hasobject:
         for item in value.flat:
             for part in item.tolist() if value.dtype.names else (item,):

@@ -13,8 +13,8 @@ from bagwise.data.nodes import Matrix, offsets_of
 from bagwise.data.tables import group_rows
 from bagwise.errors import InputError
 from bagwise.io import labels
-from bagwise.io.annotate import annotate
 from bagwise.io.options import ReadOptions
+from bagwise.io.table.annotate import annotate
 from bagwise.io.table.cells import column_of, text_of
 from bagwise.io.table.features import mostly_zero
 from bagwise.io.table.identifiers import ROW_COUNTER, counts_rows

@@ -1,8 +1,5 @@
 """A MIProblems folder: `data.csv` with a column per instance, `bagids.csv` and `labels.csv`."""
 
-import io
-from pathlib import Path
-
 import numpy as np
 
 from bagwise.data.dataset import Dataset
@@ -14,20 +11,17 @@ from bagwise.io.source import Source
 from bagwise.io.table.cells import quoted
 
 
-def is_miproblems(folder: Path) -> bool:
-    return _part(folder, "bagids").is_file()
-
-
-def read_miproblems(folder: Path, options: ReadOptions) -> Dataset:
-    def lines(stem: str) -> list[str]:
-        return Source.of(_part(folder, stem)).text().strip().splitlines()
-
-    label = lines("labels") if _part(folder, "labels").is_file() else None
-    values = _features(Source.of(_part(folder, "data")))
+def read_miproblems(source: Source, options: ReadOptions) -> Dataset:
+    assert source.path is not None
+    folder = source.path if source.is_folder else source.path.parent
+    ids, labels = (
+        part.text().strip().split("\n") if (part := source.beside(name)) else None
+        for name in ("bagids.csv", "labels.csv")
+    )
     return from_instances(
-        values,
-        lines("bagids"),
-        label,
+        _features(source.beside("data.csv") or Source.of(folder / "data.csv")),
+        ids,
+        labels,
         options,
         name=str(folder),
         format="MIProblems",
@@ -35,17 +29,11 @@ def read_miproblems(folder: Path, options: ReadOptions) -> Dataset:
     )
 
 
-def _part(folder: Path, stem: str) -> Path:
-    zipped = folder / f"{stem}.csv.gz"
-    return zipped if zipped.is_file() else zipped.with_suffix("")
-
-
 def _features(source: Source) -> np.ndarray:
-    text = source.text()
     try:
-        return np.loadtxt(io.StringIO(text, newline=None), ndmin=2, comments=None).T
+        return np.loadtxt(source.text().split("\n"), ndmin=2, comments=None).T
     except ValueError as error:
-        rows = [(at, line.split()) for at, line in enumerate(text.splitlines(), 1) if line.strip()]
+        rows = [(at, line.split()) for at, line in source.lines()]
         for at, cells in rows:
             if len(cells) != len(rows[0][1]):
                 raise InputError(

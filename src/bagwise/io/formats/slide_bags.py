@@ -1,12 +1,13 @@
 """Bags that stay on disk."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
 
 from bagwise.data.bags import Bags
 from bagwise.data.checks import refuse_infinities
+from bagwise.data.extras import Cut, Extras, LazyRows
 from bagwise.data.nodes import Rows, offsets_of
 from bagwise.data.source import BagSource
 from bagwise.io.formats.slide_files import SlideFile
@@ -16,10 +17,28 @@ class SlideBags(BagSource):
     """Each bag is the patches of one or more files, which are read when they are needed."""
 
     def __init__(
-        self, files: Sequence[Sequence[SlideFile]], ids: Any, width: int, dtype: np.dtype
+        self,
+        files: Sequence[Sequence[SlideFile]],
+        ids: Any,
+        width: int,
+        dtype: np.dtype,
+        extras: Extras | None = None,
     ) -> None:
         self.files, self.ids, self._width, self._dtype = files, np.asarray(ids), width, dtype
+        self.extras = extras
         self._sizes = np.array([sum(file.rows for file in bag) for bag in files], np.int64)
+
+    @classmethod
+    def of(cls, slides: Mapping[str, SlideFile]) -> Self:
+        """Make a bag of each slide, by name. Their coordinates stay on disk too."""
+        files = list(slides.values())
+        filled = [file for file in files if file.rows]
+        dtype = np.result_type(np.float16, *{file.dtype for file in filled})
+        ids, width = np.array(list(slides), dtype=object), filled[0].width if filled else 0
+        bags = cls([[file] for file in files], ids, width, dtype)
+        if any(file.has_coords for file in files):
+            return bags.with_extras(coords=LazyRows([[file.coords] for file in files]))
+        return bags
 
     @property
     def sizes(self) -> np.ndarray:
@@ -30,25 +49,27 @@ class SlideBags(BagSource):
         return self._width
 
     def take(self, index: np.ndarray) -> Self:
-        files = [self.files[at] for at in index]
-        return type(self)(files, self.ids[index], self._width, self._dtype)
+        files, extras = [self.files[at] for at in index], self.extras and self.extras.select(index)
+        return type(self)(files, self.ids[index], self._width, self._dtype, extras)
 
-    def joined(self, members: Sequence[np.ndarray], ids: Any) -> Self:
-        """A bag for each array of positions, with the patches of all those bags."""
+    def join(self, members: Sequence[np.ndarray], ids: Any) -> Self:
+        """Return a bag for each array of positions, with the patches of all those bags."""
         files = [[file for at in bag for file in self.files[at]] for bag in members]
-        return type(self)(files, ids, self._width, self._dtype)
+        extras = self.extras and self.extras.join(members)
+        return type(self)(files, ids, self._width, self._dtype, extras)
 
     def load(self, start: int = 0, stop: int | None = None) -> Bags:
         index = np.arange(len(self))[start:stop]
-        return self._read(index, [slice(0, self._sizes[at]) for at in index])
+        return self._read(index, [slice(0, self._sizes[at]) for at in index], None)
 
     def piece(self, bag: int, start: int, stop: int) -> Bags:
-        return self._read(np.array([bag]), [slice(start, stop)])
+        cut = Cut.of([np.arange(start, stop)]) if self.extras else None
+        return self._read(np.array([bag]), [slice(start, stop)], cut)
 
     def subsets(self, index: np.ndarray, rows: Sequence[np.ndarray]) -> Bags:
-        return self._read(index, rows)
+        return self._read(index, rows, Cut.of(rows) if self.extras else None)
 
-    def _read(self, index: np.ndarray, wanted: Sequence[Rows]) -> Bags:
+    def _read(self, index: np.ndarray, wanted: Sequence[Rows], cut: Cut | None) -> Bags:
         offsets = offsets_of([_count(rows) for rows in wanted])
         values, filled = np.empty((offsets[-1], self._width), self._dtype), 0
         for bag, rows in zip(index, wanted, strict=True):
@@ -58,6 +79,7 @@ class SlideBags(BagSource):
                 file.read(inside, values[filled : filled + _count(inside)])
                 first, filled = first + file.rows, filled + _count(inside)
         bags = Bags(values, offsets, self.ids[index])
+        bags.extras = self.extras and self.extras.select(index, cut)
         refuse_infinities(bags)
         return bags
 
@@ -65,27 +87,12 @@ class SlideBags(BagSource):
         return f"<Bags on disk: {len(self):,} bags, {self._sizes.sum():,} instances>"
 
 
-class SlideCoords(Sequence[np.ndarray]):
-    """Each bag's coordinates, read when they are asked for."""
-
-    def __init__(self, files: Sequence[Sequence[SlideFile]]) -> None:
-        self._files = files
-
-    def __len__(self) -> int:
-        return len(self._files)
-
-    def __getitem__(self, bag: Any) -> Any:
-        if isinstance(bag, slice):
-            return SlideCoords(self._files[bag])
-        return np.concatenate([file.coords() for file in self._files[bag]])
-
-
 def _count(rows: Rows) -> int:
     return rows.stop - rows.start if isinstance(rows, slice) else len(rows)
 
 
 def _within(rows: Rows, first: int, size: int) -> Rows:
-    """The part of `rows` that falls in a file whose own rows start at `first`."""
+    """Return the part of `rows` that falls in a file whose own rows start at `first`."""
     if isinstance(rows, slice):
         return slice(*(min(max(int(end) - first, 0), size) for end in (rows.start, rows.stop)))
     start, stop = rows.searchsorted([first, first + size])

@@ -12,7 +12,6 @@ import numpy as np
 from bagwise.data.nodes import Rows
 from bagwise.errors import InputError, listed, require
 
-SUFFIXES = (".h5", ".hdf5", ".pt", ".npy")
 MOST_FEATURES = 2**16
 MOST_PATCHES = 2**27
 
@@ -26,7 +25,7 @@ class NoFeatures(InputError):
 
 @dataclass(frozen=True)
 class SlideFile:
-    """Holds no open file, so it can travel to a worker, which reads the same path."""
+    """One slide's file and its layout. It holds nothing open, so it can be sent to a worker."""
 
     path: Path
     rows: int
@@ -42,15 +41,12 @@ class SlideFile:
     @classmethod
     def examine(cls, path: Path) -> Self:
         """Read the header and the last row, or all of a compressed file, to find damage now."""
-        with _opened(path) as (features, file):
+        with _open(path) as (features, file):
             shape, dtype = tuple(features.shape), np.dtype(features.dtype)
-            shape = (
-                (0, 0)
-                if shape == (0,)
-                else shape[1:]
-                if len(shape) == 3 and shape[0] == 1
-                else shape
-            )
+            if shape == (0,):
+                shape = (0, 0)
+            elif len(shape) == 3 and shape[0] == 1:
+                shape = shape[1:]
             if len(shape) != 2 or dtype.kind not in "fiu":
                 raise InputError(
                     f"{path} holds {dtype} of shape {shape}, not numbers of [patches, features]."
@@ -79,22 +75,21 @@ class SlideFile:
         if _stamp(self.path) != self.stamp:
             raise InputError(f"{self.path} changed while it was in use. Run again.")
         if self.offset is None:
-            with _opened(self.path) as (features, _):
+            with _open(self.path) as (features, _):
                 out[:] = features[..., rows, :]
         elif isinstance(rows, slice) and out.dtype == self.dtype:
             with self.path.open("rb") as file:
                 file.seek(self.offset + int(rows.start) * out[0].nbytes)
                 file.readinto(out.data)
         else:
-            out[:] = np.memmap(self.path, self.dtype, "r", self.offset, (self.rows, self.width))[
-                rows
-            ]
+            mapped = np.memmap(self.path, self.dtype, "r", self.offset, (self.rows, self.width))
+            out[:] = mapped[rows]
 
     def coords(self) -> np.ndarray:
-        """[patches, 2], in the file's own units; NaN if it has none."""
+        """Read the coordinates, [patches, 2], in the file's own units; NaN if it has none."""
         if not self.has_coords:
             return np.full((self.rows, 2), np.nan if self.rows else 0)
-        with _opened(self.path) as (_, file):
+        with _open(self.path) as (_, file):
             return file["coords"][:, :2]
 
 
@@ -116,8 +111,8 @@ def _offset(features: Any, file: Any) -> int | None:
 
 
 @contextmanager
-def _opened(path: Path) -> Iterator[tuple[Any, Any]]:
-    """The features, not yet read, and the HDF5 file if it is one."""
+def _open(path: Path) -> Iterator[tuple[Any, Any]]:
+    """Open a file, and yield its features, not yet read, and the HDF5 file if it is one."""
     try:
         if path.suffix.lower() == ".npy":
             yield np.load(path, mmap_mode="r", allow_pickle=False), None

@@ -5,30 +5,31 @@ from pathlib import Path
 
 from bagwise import progress
 from bagwise.errors import InputError, listed
-from bagwise.io.formats.slide_files import SUFFIXES, NoFeatures, SlideFile
+from bagwise.io.formats import SLIDE_SUFFIXES
+from bagwise.io.formats.slide_files import NoFeatures, SlideFile
 
 _MOST_NAMED = 10
 
 
 def find_slides(root: Path) -> dict[str, SlideFile]:
-    """Each slide's id and its file, which has been checked. All bad files are named at once."""
+    """Return each slide's checked file, by id. All bad files are named at once."""
     folders: dict[Path, list[Path]] = defaultdict(list)
     for path in sorted(root.rglob("*")) if root.is_dir() else [root]:
         hidden = any(part.startswith(".") for part in path.relative_to(root).parts)
-        if path.suffix.lower() in SUFFIXES and not hidden and not path.is_dir():
+        if path.suffix.lower() in SLIDE_SUFFIXES and not hidden and not path.is_dir():
             folders[path.parent].append(path)
     # CLAM writes every slide twice, and only the HDF5 copy has coordinates.
     for folder in [folder for folder in folders if folder.name == "pt_files"]:
-        twins = {path.stem for path in folders.get(folder.with_name("h5_files"), ())}
-        folders[folder] = [path for path in folders[folder] if path.stem not in twins]
-    files = _examined(root, [paths for paths in folders.values() if paths])
-    _refuse_twins(root, files)
+        copies = {path.stem for path in folders.get(folder.with_name("h5_files"), ())}
+        folders[folder] = [path for path in folders[folder] if path.stem not in copies]
+    files = _examine(root, [paths for paths in folders.values() if paths])
+    _refuse_repeated_names(root, files)
     _refuse_odd_widths(files)
     return {path.stem: file for path, file in sorted(files.items(), key=lambda item: item[0].stem)}
 
 
-def _examined(root: Path, folders: list[list[Path]]) -> dict[Path, SlideFile]:
-    """A folder in which no file has features, such as the patching step's, is passed over."""
+def _examine(root: Path, folders: list[list[Path]]) -> dict[Path, SlideFile]:
+    """Check every file, but skip a folder in which none has features, such as CLAM's patches."""
     files: dict[Path, SlideFile] = {}
     faults: list[InputError] = []
     passed_over: list[InputError] = []
@@ -49,11 +50,13 @@ def _examined(root: Path, folders: list[list[Path]]) -> dict[Path, SlideFile]:
     if not files and passed_over:
         raise passed_over[0]
     if not files:
-        raise InputError(f"{root} holds no files of features: none ends in {listed(SUFFIXES)}.")
+        raise InputError(
+            f"{root} holds no files of features: none ends in {listed(SLIDE_SUFFIXES)}."
+        )
     return files
 
 
-def _refuse_twins(root: Path, files: dict[Path, SlideFile]) -> None:
+def _refuse_repeated_names(root: Path, files: dict[Path, SlideFile]) -> None:
     name, count = Counter(path.stem for path in files).most_common(1)[0]
     if count > 1:
         places = [path.relative_to(root) for path in files if path.stem == name]

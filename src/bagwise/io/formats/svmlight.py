@@ -1,6 +1,7 @@
-"""svmlight with bag ids: each line is `instance:bag:label index:value ...`."""
+"""svmlight with bag ids: each line is `instance:bag:label index:value ...`.
 
-import re
+scikit-learn's loader is slower, names no line in its errors, and refuses indices out of order.
+"""
 
 import numpy as np
 import pyarrow as pa
@@ -21,13 +22,19 @@ _PAIR = r"\d{1,18}:[-+]?((\d+\.?\d*|\.\d+)([eE][-+]?\d+)?|(?i:nan|inf))"
 
 def read_svmlight(source: Source, options: ReadOptions) -> Dataset:
     name = source.name
-    lines, keys, rests = [], [], []
-    for at, line in enumerate(re.split(r"\r\n?|\n", source.text()), 1):
+    lines: list[int] = []
+    keys, rests = [], []
+    for at, line in source.lines():
         if parts := line.partition("#")[0].split(maxsplit=1):
             if len(key := parts[0].split(":")) != 3 or not all(key):
+                fix = (
+                    "If the file was cut short, copy it again."
+                    if lines
+                    else "This is svmlight with no bag ids: add them."
+                )
                 raise InputError(
                     f"{name}, line {at:,}: expected instance:bag:label, but the line starts with "
-                    f"{quoted(parts[0])}. If the file was cut short, copy it again."
+                    f"{quoted(parts[0])}. {fix}"
                 )
             lines.append(at)
             keys.append(key)
@@ -55,7 +62,7 @@ def read_svmlight(source: Source, options: ReadOptions) -> Dataset:
 
 
 def _matrix(rows: pa.Array, lines: list[int], name: str) -> Matrix:
-    """A column for each index from 0 up."""
+    """Parse lists of index:value into a matrix, with a column for each index from 0 up."""
     offsets = offsets_of(np.asarray(pc.list_value_length(rows).fill_null(0)))
     pairs = rows.flatten()
 

@@ -14,7 +14,7 @@ from bagwise.errors import InputError
 from bagwise.io.formats.json_text import json_values
 from bagwise.io.formats.zeek_bags import read_traffic
 from bagwise.io.options import ReadOptions
-from bagwise.io.source import Source, damaged, decoded, truncated
+from bagwise.io.source import Source, damaged, truncated
 from bagwise.preprocessing.fields.column import Column
 
 _COMMENTS = re.compile(rb"(?:#[^\n]*(?:\n\s*|$))+")
@@ -22,19 +22,8 @@ _DEFAULTS = {"separator": "\t", "set_separator": ",", "empty_field": "(empty)", 
 _LARGEST_LINE = 2**24
 
 
-def is_zeek(first_bytes: bytes) -> bool:
-    """Whether a file is a tab-separated Zeek log, or an HTTP log in JSON."""
-    text = decoded(first_bytes[: len(first_bytes) - len(first_bytes) % 4]).lstrip("\ufeffï»¿ \r\n")
-    if text.startswith(("#separator", "#fields")):
-        return True
-    keys = set(re.findall(r'"([\w.]+)"\s*:', text.partition("}")[0]))
-    return {"ts", "id.orig_h"} <= keys and bool(keys & {"uri", "request_body_len"})
-
-
 def read_zeek(source: Source, options: ReadOptions) -> Dataset:
-    content = source.read()
-    content = (content if content.isascii() else decoded(content).encode()).lstrip()
-    content = content if b"\n" in content else content.replace(b"\r", b"\n")
+    content = source.utf8().lstrip()
     tabbed = content.startswith(b"#")
     log = _tabbed(content, source.name) if tabbed else _json(source)
     del content
@@ -49,12 +38,12 @@ def read_zeek(source: Source, options: ReadOptions) -> Dataset:
 
 
 def _tabbed(content: bytes, name: str) -> pa.Table:
-    """Text, and lists of text. Rotated logs that were joined may differ in their columns."""
+    """Parse a tab-separated log as text. Rotated logs that were joined may differ in columns."""
     header, tables = dict(_DEFAULTS), []
     for comments, start, stop in _sections(content):
         for line in comments.decode().splitlines():
             key, value = [*re.split(r"[ \t]|(?<=\w)(?=\W)", line[1:].strip(), maxsplit=1), ""][:2]
-            header[key] = _unescaped(value) if key == "separator" else value
+            header[key] = _unescape(value) if key == "separator" else value
         if stop > start:
             if "fields" not in header:
                 raise InputError(f"{name} has no #fields line, so its columns are unknown.")
@@ -66,7 +55,7 @@ def _tabbed(content: bytes, name: str) -> pa.Table:
 
 
 def _sections(content: bytes) -> Iterator[tuple[bytes, int, int]]:
-    """Each run of comment lines, with the start and the end of the rows after it."""
+    """Yield each run of comment lines, with the start and the end of the rows after it."""
     position = 0
     while comments := _COMMENTS.match(content, position):
         position = content.find(b"\n#", comments.end()) + 1 or len(content)
@@ -116,9 +105,9 @@ def _section(content: bytes, start: int, stop: int, header: dict[str, str], name
 def _values(cells: pa.Array, listed: bool, header: dict[str, str]) -> pa.Array:
     empty = pc.equal(cells, header["empty_field"])
     if not listed:
-        return _with_bytes(pc.if_else(empty, "", cells))
+        return _unescape_cells(pc.if_else(empty, "", cells))
     lists = pc.split_pattern(pc.if_else(empty, None, cells), header["set_separator"] or ",")
-    return pa.LargeListArray.from_arrays(lists.offsets, _with_bytes(lists.values))
+    return pa.LargeListArray.from_arrays(lists.offsets, _unescape_cells(lists.values))
 
 
 def _json(source: Source) -> pa.Table:
@@ -133,23 +122,23 @@ def _json(source: Source) -> pa.Table:
         if (column.types == LIST).any():
             offsets, items = column.items()
             columns[name] = pa.LargeListArray.from_arrays(
-                offsets, _with_bytes(items.text.strings())
+                offsets, _unescape_cells(items.text.strings())
             )
         else:
-            columns[name] = _with_bytes(column.text.strings())
+            columns[name] = _unescape_cells(column.text.strings())
     return pa.table(columns)
 
 
-def _with_bytes(cells: pa.Array) -> pa.Array:
-    r"""Zeek writes separators, and bytes that it cannot print, as \x09."""
+def _unescape_cells(cells: pa.Array) -> pa.Array:
+    r"""Undo the escapes, such as \x09, that Zeek writes for separators and unprintable bytes."""
     escaped = pc.match_substring(cells, "\\").fill_null(False)
     if not escaped.true_count:
         return cells
-    plain = [_unescaped(cell) for cell in cells.filter(escaped).to_pylist()]
+    plain = [_unescape(cell) for cell in cells.filter(escaped).to_pylist()]
     return pc.replace_with_mask(cells, escaped, pa.array(plain, cells.type))
 
 
-def _unescaped(cell: str) -> str:
+def _unescape(cell: str) -> str:
     def byte(match: re.Match[bytes]) -> bytes:
         return bytes([int(match[1], 16)]) if match[1] else b"\\"
 

@@ -1,5 +1,6 @@
 """HTTP connections as bags: by registrable domain, by client and by time window."""
 
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -8,11 +9,12 @@ import pyarrow as pa
 
 from bagwise.data.bags import Bags
 from bagwise.data.dataset import Dataset
+from bagwise.data.extras import PackedRows
 from bagwise.data.tables import group_rows, nest
 from bagwise.errors import InputError
-from bagwise.io.annotate import annotate
 from bagwise.io.formats.zeek_connections import Connections, connection_number
 from bagwise.io.options import ReadOptions
+from bagwise.io.table.annotate import annotate
 from bagwise.io.table.names import find
 
 _SYNONYMS = {"server": "domain", "id.orig_h": "client"}
@@ -20,7 +22,7 @@ _PAPER_WINDOW = 300  # seconds
 
 
 def read_traffic(log: pa.Table, options: ReadOptions, name: str, format: str) -> Dataset:
-    """`log` has a row for each connection, with Zeek's names for its columns of text."""
+    """Group a log into bags. It has a row for each connection, and Zeek's columns as text."""
     connections = Connections(log, name)
     by = [_SYNONYMS.get(key.casefold(), key.casefold()) for key in options.bag] or ["domain"]
     by += ["domain"] if by == ["client"] else []
@@ -40,6 +42,7 @@ def read_traffic(log: pa.Table, options: ReadOptions, name: str, format: str) ->
     order = np.arange(len(log)) if order is None else order
     record, left_out = connections.record(options, _gaps(connections.seconds, order, levels[-1]))
     bags = Bags.of(nest(record.take(order), levels), ids)
+    bags = bags.with_extras(times=PackedRows.like(bags.root, connections.seconds[order, None]))
 
     columns = {role: log[match] for role, match in found.items() if match}
     if options.group in ("domain", "client"):
@@ -59,10 +62,11 @@ def read_traffic(log: pa.Table, options: ReadOptions, name: str, format: str) ->
         line=connection_number,
     )
     if joined:
-        _spread(dataset, bags, owner)
+        dataset.spread(bags, owner)
         if options.time in columns:
             clock = ReadOptions(time=options.time)
             dataset.times = annotate(bags, columns, clock, name=name, format="", owners=outer).times
+    dataset.bags = bags
     if options.window and dataset.groups is None:
         dataset.groups = names[owner]
     dataset.options["bag"] = by
@@ -71,15 +75,8 @@ def read_traffic(log: pa.Table, options: ReadOptions, name: str, format: str) ->
     return dataset
 
 
-def _spread(dataset: Dataset, bags: Bags, owner: np.ndarray) -> None:
-    dataset.bags, dataset.instance_labels = bags, None
-    for part in ("y", "groups", "split", "times"):
-        if (values := getattr(dataset, part)) is not None:
-            setattr(dataset, part, values[owner])
-
-
 def _gaps(seconds: np.ndarray, order: np.ndarray, offsets: np.ndarray) -> np.ndarray:
-    """For each connection, how long after the one before it in its innermost bag it came."""
+    """Return log(1 + seconds) from the connection before each one in its innermost bag."""
     bag = np.repeat(np.arange(len(offsets) - 1), np.diff(offsets))
     in_time = order[np.lexsort((seconds[order], bag))]
     gaps = np.empty(len(seconds))
@@ -91,17 +88,12 @@ def _gaps(seconds: np.ndarray, order: np.ndarray, offsets: np.ndarray) -> np.nda
 def _windows(
     seconds: np.ndarray, owners: np.ndarray, names: np.ndarray, window: str | None
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Each connection's bag, and the bags' ids: an owner's name and when its window starts."""
+    """Return each connection's bag, and the bags' ids: a name and when its window starts."""
     if window is None:
         return owners, names
     try:
-        length = (
-            float(window)
-            if window.isdigit()
-            else pd.Timedelta(
-                window.replace("d", "D") if window.endswith("d") else window
-            ).total_seconds()
-        )
+        spelt = f"{window}s" if window.isdigit() else re.sub("d$", "D", window)
+        length = pd.Timedelta(spelt).total_seconds()
     except ValueError:
         length = 0
     if not length >= 1:
@@ -113,7 +105,7 @@ def _windows(
 
 
 def _needed_window(seconds: np.ndarray, owners: np.ndarray) -> str | None:
-    """A window, if so many bags last so long that few would end before a test period starts."""
+    """Choose a window if bags last so long that few would end before a test period starts."""
     times = pd.Series(seconds).groupby(owners)
     lasting = (times.max() - times.min()) > np.ptp(seconds) / 6
     if lasting.mean() < 0.25:

@@ -66,7 +66,7 @@ class Connections:
         self.url = scrubbed(Text.of(url))
 
     def key(self, name: str) -> Text:
-        """What groups connections, coded in order of first appearance."""
+        """Return the values that group connections, coded in order of first appearance."""
         if name == "domain":
             hosts = strings.respelled(self.url, lambda levels: urls.parse(levels).host)
             cells = strings.respelled(hosts, urls.registrable_domains).strings()
@@ -79,7 +79,7 @@ class Connections:
         return scrubbed(Text.of(pc.if_else(pc.equal(cells, ""), None, cells).fill_null("(none)")))
 
     def record(self, options: ReadOptions, gaps: np.ndarray) -> tuple[Record, dict[str, str]]:
-        """The features of each connection, and the reason for each column that is none."""
+        """Return the features of each connection, and why each other column is left out."""
         known = [*dict.fromkeys(["url", _GAP, *_FEATURES, *_LISTS, *self.log.column_names])]
         chosen: dict[str, set[str]] = {"keep": set(), "drop": set()}
         for option, given in chosen.items():
@@ -113,7 +113,7 @@ class Connections:
         return Record(numbers, fields), {name: why for name, why in reasons.items() if name}
 
     def _field(self, name: str) -> Node:
-        """Numbers stay text, so that the schema can tell codes from quantities."""
+        """Return one feature. Numbers stay text, so the schema can tell codes from amounts."""
         if name == "url":
             return self.url
         if name in self.log.column_names and pa.types.is_large_list(self.log[name].type):

@@ -1,0 +1,102 @@
+"""A second table, joined to the bags by id."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from bagwise.data.credentials import scrubbed
+from bagwise.errors import InputError, listed
+from bagwise.io.options import ReadOptions, SecondTable
+from bagwise.io.table.cells import Column, column_of, is_text, text_of
+from bagwise.io.table.names import find, is_unnamed, words
+from bagwise.io.table.table import Table
+
+_ID_WORDS = {"id", "bag", "name", "slide", "file", "filename"}
+
+
+@dataclass(frozen=True)
+class Joined:
+    """The rows of the labels table that belong to a bag."""
+
+    table: Table
+    #: The column that holds the ids.
+    key: str
+    #: For each of the table's rows, its bag.
+    owners: np.ndarray
+    notes: list[str]
+
+
+def join(ids: np.ndarray, second: SecondTable, options: ReadOptions) -> Joined:
+    """Match a table's rows to bags, by the column that the options name or that holds their ids."""
+    named = [name for name in (*options.bag[:1], options.id) if name]
+    table = second.read([*named, *options.roles])
+    wanted = text_of(column_of(ids), literal=True).strings()
+    key = next(filter(None, (find(name, table.names) for name in named)), None)
+    if key is None or not is_text(table.columns[key]):
+        # The ids may be in any column, and only as text do they keep their leading zeros.
+        table = second.read(True)
+    roles = {find(name, table.names) for name in options.roles}
+    columns = id_columns(table, [key] if key else [n for n in table.names if n not in roles])
+    if (found := find_id_column(columns, wanted, table.name)) is None:
+        where = f"column {key!r}" if key else "any column"
+        raise _no_match(table, where, next(iter(columns.values())), wanted)
+    keys = columns[found]
+    owners = match_ids(keys, wanted)
+    notes = [f"{table.name}: {note}" for note in table.notes]
+    if unknown := keys.filter(owners < 0).drop_null().unique().to_pylist():
+        notes.append(f"{len(unknown):,} id(s) in {table.name} match no bag: {listed(unknown)}.")
+    if keys.null_count:
+        notes.append(f"Skipped {keys.null_count:,} row(s) of {table.name} that have no id.")
+    if len(absent := np.setdiff1d(np.arange(len(ids)), owners)):
+        notes.append(f"{len(absent):,} bag(s) are not in {table.name}: {listed(ids[absent])}.")
+    table.remove(owners < 0)
+    return Joined(table, found, owners[owners >= 0], notes)
+
+
+def columns_of(second: SecondTable) -> list[str]:
+    return second.read(True).names
+
+
+def id_columns(table: Table, names: list[str]) -> dict[str, Column]:
+    """Return, as text, those of the named columns that may hold ids."""
+    names = [name for name in names if not pa.types.is_nested(table.columns[name].type)]
+    # A saved index matches ids that are small numbers, and would give each bag another's label.
+    names = [name for name in names if not is_unnamed(name) and name != "index"] or names
+    if not names:
+        raise InputError(f"{table.name} needs a column of bag ids beside the labels.")
+    return {name: scrubbed(text_of(table.columns[name], literal=True)).strings() for name in names}
+
+
+def match_ids(cells: Column, wanted: Column) -> np.ndarray:
+    """Return each cell's position among the wanted ids, or -1."""
+    return np.asarray(pc.index_in(cells, wanted).fill_null(-1))
+
+
+def find_id_column(columns: Mapping[str, Column], wanted: Column, file: str) -> str | None:
+    """Return the column that holds the wanted ids, or `None` if none holds any.
+
+    Of those that hold over half as many as the best, one that is named like an id is preferred.
+    """
+    owners = {name: match_ids(cells, wanted) for name, cells in columns.items()}
+    counts = {name: len(np.unique(found[found >= 0])) for name, found in owners.items()}
+    likely = [name for name in columns if 2 * counts[name] > max(counts.values())]
+    likely = [name for name in likely if _ID_WORDS & set(words(name))] or likely
+    if any(not np.array_equal(owners[name], owners[likely[0]]) for name in likely):
+        raise InputError(
+            f"{file}: the bag ids could be in any of the columns {listed(likely)}. "
+            "Name the right one with --id."
+        )
+    return next(iter(likely), None)
+
+
+def _no_match(table: Table, where: str, keys: Column, wanted: Column) -> InputError:
+    if not len(keys := keys.drop_null()):
+        return InputError(f"{table.name} has no ids in {where}. Each row needs its bag's id.")
+    return InputError(
+        f"{table.name}: no id in {where} matches a bag. It has {listed(keys[:3].to_pylist())}, and "
+        f"the bags are {listed(wanted[:3].to_pylist())}. Ids are compared as text, so leading "
+        "zeros and letter case count."
+    )
