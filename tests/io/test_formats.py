@@ -144,3 +144,15 @@ def test_a_headerless_file_in_another_order_takes_column_numbers(tmp_path):
     with pytest.raises(bw.InputError, match=r"no header.*--bag 1"):
         bw.read(path)
     assert bw.read(path, bag=1, label=2).y.tolist() == [0, 1, 0]
+
+
+def test_miproblems_as_a_spreadsheet_saves_it(tmp_path):
+    (tmp_path / "data.csv").write_text('"0.5"\t"1.5"\t"2.5"\n')
+    (tmp_path / "labels.csv").write_text("1,\n1,\n0,\n")
+    (tmp_path / "bagids.csv").write_text('"a"\n"a"\n"b"\n')
+    data = bw.read(tmp_path)
+    assert (data.bags.ids.tolist(), data.y.tolist()) == (["a", "b"], [1, 0])
+    assert lists(data) == [[[0.5], [1.5]], [[2.5]]]
+    (tmp_path / "bagids.csv").write_text("a\nNaN\nb\n")
+    with pytest.raises(bw.InputError, match=r"line 2 .* bag id is missing"):
+        bw.read(tmp_path)

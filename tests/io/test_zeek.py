@@ -146,3 +146,9 @@ def test_a_damaged_log_gives_bags_or_an_error(tmp_path_factory, write, at, junk,
 @pytest.mark.parametrize(("name", "connections"), [("http.log", 150), ("http.jsonl", 516)])
 def test_real_logs(shared_data, name, connections):
     assert bw.read(shared_data / "nested/zeek" / name).bags.sizes.sum() == connections
+
+
+def test_spaces_at_the_end_of_a_line_are_not_part_of_its_last_field(tmp_path):
+    rows = ["#fields\tts\thost\turi\tmethod ", "1\ta.com\t/\tGET  ", "2\ta.com\t/\t- "]
+    (path := tmp_path / "http.log").write_text("\n".join(rows) + "\n")
+    assert [each["method"] for each in bw.read(path).bags[0]] == ["GET", None]

@@ -28,7 +28,7 @@ class Cut(NamedTuple):
 
     def apply(self, node: Bag, index: np.ndarray) -> Bag:
         """Return the bags at `index` of `node`, cut down."""
-        starts = node.offsets[index].repeat(np.diff(self.offsets))
+        starts = node.offsets[index].repeat(self.offsets[1:] - self.offsets[:-1])
         return Bag(self.offsets, node.child.take(starts + self.rows))
 
 

@@ -19,14 +19,19 @@ _MESSIDOR = "messidor/messidor.mat"
 
 
 def names() -> list[str]:
-    """What `load` takes. Of these, only `messidor` cannot be downloaded."""
+    """List the names that `load` takes. Of these, only `messidor` cannot be downloaded."""
     return sorted([*manifest(), *_SPECIES, "messidor"])
 
 
 def load(name: str) -> Dataset:
-    """A benchmark set, from `BAGWISE_DATA` or the user's cache, else downloaded.
+    """Load a benchmark set from `BAGWISE_DATA` or the user's cache, or else download it.
 
     Labels are 1 and 0; `birds` has a column of them for each of its 13 species.
+
+    Parameters
+    ----------
+    name : str
+        One of `names()`, in any letter case.
     """
     import numpy as np
 
@@ -38,7 +43,7 @@ def load(name: str) -> Dataset:
     if key == "birds" or key in _SPECIES:
         birds = read_birds(*fetch("birds"))
         return one_species(birds, _SPECIES[key]) if key in _SPECIES else birds
-    dataset = read(_messidor() if key == "messidor" else fetch(key)[0])
+    dataset = read(_find_messidor() if key == "messidor" else fetch(key)[0])
     assert dataset.y is not None
     dataset.y = (dataset.y == np.max(dataset.y)).astype(np.int64)
     if key.startswith("web"):
@@ -47,14 +52,14 @@ def load(name: str) -> Dataset:
 
 
 def published() -> pd.DataFrame:
-    """The figures that the two papers print: paper, dataset, method, accuracy, sd and f1."""
+    """Return the two papers' printed figures: paper, dataset, method, accuracy, sd and f1."""
     import pandas as pd
 
     with resources.files("bagwise.datasets").joinpath("published.csv").open("rb") as file:
         return pd.read_csv(file)
 
 
-def _messidor() -> str:
+def _find_messidor() -> str:
     for home in homes():
         if (home / _MESSIDOR).is_file():
             return str(home / _MESSIDOR)
@@ -65,13 +70,10 @@ def _messidor() -> str:
 
 
 def _restore_web(dataset: Dataset) -> None:
-    """The files divide the training and the test part by different numbers: undo both."""
+    """Restore the word counts, which the files scale apart for training and test, and the split."""
     import numpy as np
 
-    from bagwise.data.bags import Bags
-
-    bags = dataset.bags
-    assert isinstance(bags, Bags)
+    bags = dataset.bags.load()
     border = bags.values.indptr[bags.offsets[_WEB_TRAINING_BAGS]]
     for part in np.split(bags.values.data, [border]):
         part[:] = np.round(part / part.min())

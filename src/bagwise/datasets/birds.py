@@ -11,7 +11,7 @@ from bagwise.io.options import ReadOptions
 
 
 def read_birds(features: Path, bag_labels: Path, instance_labels: Path, classes: Path) -> Dataset:
-    """Each file but the last has a header line, and then a bag id at the start of each line."""
+    """Read the four files. All but the last have a header, and a bag id first on each line."""
     rows = np.loadtxt(features, delimiter=",", skiprows=1)
     dataset = from_instances(
         rows[:, 1:], rows[:, 0], None, ReadOptions(), name=str(features), format="birdsong CSV"

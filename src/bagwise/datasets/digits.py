@@ -13,11 +13,24 @@ _COPIES_OF_THE_DIGIT = (1, 1, 2, 3)
 def digit_bags(
     digit: int = 9, bags: int = 160, sizes: tuple[int, int] = (6, 12), random_state: int = 0
 ) -> Dataset:
-    """Bags of 8 x 8 images, 64 features each. Half hold `digit`, and have the label 1.
+    """Make bags of 8 x 8 images, 64 features each. Half hold `digit`, and have the label 1.
 
     `instance_labels` marks that digit's images with 1. No image is used twice while unused ones
     remain, which holds for the defaults: a test bag then shares nothing with a training bag.
 
+    Parameters
+    ----------
+    digit : int, default 9
+        The digit that makes a bag positive.
+    bags : int, default 160
+        The number of bags.
+    sizes : (int, int), default (6, 12)
+        The least and the most images in a bag.
+    random_state : int, default 0
+        The seed.
+
+    Examples
+    --------
     >>> data = digit_bags(7, bags=10)
     >>> [int(labels.any()) for labels in data.instance_labels] == data.y.tolist()
     True

@@ -30,7 +30,7 @@ class Remote:
 
 @cache
 def manifest() -> dict[str, list[Remote]]:
-    """The files of each folder, the one to read first."""
+    """List the files of each folder, the one to read first."""
     folders: dict[str, list[Remote]] = {}
     listing = resources.files("bagwise.datasets").joinpath("files.csv").read_text("utf-8")
     for row in csv.DictReader(listing.splitlines()):
@@ -39,7 +39,7 @@ def manifest() -> dict[str, list[Remote]]:
 
 
 def homes() -> list[Path]:
-    """The folders to look in. Downloads go to the last."""
+    """List the folders to look in. Downloads go to the last."""
     from platformdirs import user_cache_path
 
     named = os.environ.get("BAGWISE_DATA")
@@ -47,7 +47,7 @@ def homes() -> list[Path]:
 
 
 def fetch(folder: str) -> list[Path]:
-    """The folder's files, all in one place and checked against their hashes."""
+    """Return the paths of a set's files, downloaded if need be and checked against their hashes."""
     remotes = manifest()[folder]
     whole = (home for home in homes() if all((home / each.file).is_file() for each in remotes))
     home = next(whole, homes()[-1])

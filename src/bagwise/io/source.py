@@ -141,7 +141,7 @@ class Source:
             return None
         folder = self.path if self.is_folder else self.path.parent
         stem = Path(self.path.name.removesuffix(".gz")).stem if name.startswith(".") else ""
-        paths = (folder / (stem + form) for form in (name, name.upper(), f"{name}.gz"))
+        paths = (folder / (stem + form) for form in (name, f"{name}.gz", name.upper()))
         return next((path for path in paths if path.is_file()), None)
 
     def _raw(self) -> BinaryIO:

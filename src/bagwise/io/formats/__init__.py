@@ -28,7 +28,7 @@ _JSON = r'\s*(\{\s*["}]|\[\s*[\[{"\]])'
 
 
 def _is_miproblems(source: Source) -> bool:
-    named = source.path is not None and source.path.name in ("data.csv", "bagids.csv")
+    named = source.path is not None and source.path.name.lower() in ("data.csv", "bagids.csv")
     return (named or source.is_folder) and source.path_beside("bagids.csv") is not None
 
 

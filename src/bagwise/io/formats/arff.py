@@ -15,13 +15,13 @@ from bagwise.errors import InputError, listed
 from bagwise.io.formats.declared import (
     NAME,
     Attribute,
+    cast_cells,
     check_declared,
-    columns_from,
+    count_error,
     declared_text,
+    parse_columns,
     split_cells,
-    typed,
-    unquoted,
-    wrong_count,
+    unquote,
 )
 from bagwise.io.source import Source, truncated
 from bagwise.io.table.cells import Column, quoted
@@ -47,11 +47,11 @@ class _Header:
 def read_arff(source: Source) -> Table:
     name = source.name
     remaining = ((at, line) for at, line in source.lines() if line[0] != "%")
-    header = _header(remaining, name)
+    header = _parse_header(remaining, name)
     lines, rows, weighted = [], [], False
     for at, line in remaining:
         if line[0] == "{":
-            raise _sparse(name, at)
+            raise _sparse_error(name, at)
         if line[-1] == "}" and (weight := _WEIGHT.search(line)):
             line, weighted = line[: weight.start()], True
         lines.append(at)
@@ -61,22 +61,22 @@ def read_arff(source: Source) -> Table:
     nested = [each for each in header.attributes if each.kind == "relational"]
     if len(nested) > 1:
         raise InputError(f"{name} has several relational attributes. Keep one list of instances.")
-    labels = _labels(source, header)
-    table = (_relational if nested else _flat)(rows, lines, header, labels, name)
+    labels = _find_labels(source, header)
+    table = (_read_relational if nested else _read_flat)(rows, lines, header, labels, name)
     table.label = labels
     if weighted:
         table.notes.append("The file's weights, in braces at the ends of its rows, are not used.")
     return table
 
 
-def _header(lines: Lines, name: str) -> _Header:
+def _parse_header(lines: Lines, name: str) -> _Header:
     header = _Header()
     outer: list[Attribute] | None = None
     for at, line in lines:
         keyword = line.split(maxsplit=1)[0].lower()
         if keyword == "@data" and outer is None and len(header.attributes) > 1:
             return header
-        if keyword == "@attribute" and (attribute := _attribute(line)):
+        if keyword == "@attribute" and (attribute := _parse_attribute(line)):
             header.attributes.append(attribute)
             if attribute.kind == "relational" and outer is not None:
                 raise InputError(f"{name}, line {at:,}: relational attributes may not nest.")
@@ -96,10 +96,10 @@ def _header(lines: Lines, name: str) -> _Header:
     raise truncated(name, "it ends before its @data line")
 
 
-def _attribute(line: str) -> Attribute | None:
+def _parse_attribute(line: str) -> Attribute | None:
     if not (found := _ATTRIBUTE.fullmatch(line)):
         return None
-    name, kind = " ".join(unquoted(found[1]).split()), found[2]
+    name, kind = " ".join(unquote(found[1]).split()), found[2]
     if kind.startswith("{") and "}" in kind:
         values = split_cells(kind[1 : kind.rindex("}")]) or []
         return Attribute(name, "nominal", tuple(value.strip() for value in values))
@@ -107,7 +107,7 @@ def _attribute(line: str) -> Attribute | None:
     return Attribute(name, _KINDS[word]) if word in _KINDS and name else None
 
 
-def _labels(source: Source, header: _Header) -> tuple[str, ...]:
+def _find_labels(source: Source, header: _Header) -> tuple[str, ...]:
     """Return the labels that KEEL or Mulan name, else all 0/1 after the bag, else the last."""
     names, named, where = [each.name for each in header.attributes], header.outputs, source
     if not named and (mulan := source.beside(".xml")):
@@ -128,7 +128,7 @@ def _labels(source: Source, header: _Header) -> tuple[str, ...]:
     return (names[-1],)
 
 
-def _flat(
+def _read_flat(
     rows: list[str], lines: list[int], header: _Header, labels: tuple[str, ...], name: str
 ) -> Table:
     """Read rows that are each an instance, with the bag first and the class last."""
@@ -136,7 +136,7 @@ def _flat(
     is_bag = first.kind != "numeric" or re.search(r"(?i)bag|(\b|_)id$", first.name)
     attributes = [replace(first, kind="text") if is_bag else first, *others]
     names = header_names((each.name for each in attributes), name)
-    columns = dict(zip(names, columns_from(rows, lines, attributes, name), strict=True))
+    columns = dict(zip(names, parse_columns(rows, lines, attributes, name), strict=True))
     for each in attributes:
         if each.name in labels:
             check_declared(columns[each.name], lines, each, name)
@@ -152,7 +152,7 @@ def _flat(
     )
 
 
-def _relational(
+def _read_relational(
     rows: list[str], lines: list[int], header: _Header, labels: tuple[str, ...], name: str
 ) -> Table:
     """Read rows that are each a bag, whose instances are the lines of one quoted value."""
@@ -160,11 +160,13 @@ def _relational(
     for line, row in zip(lines, rows, strict=True):
         cells.append(split_cells(row) or [])
         if len(cells[-1]) != len(attributes):
-            raise wrong_count(name, line, len(cells[-1]), len(attributes), line == lines[-1])
+            raise count_error(name, line, len(cells[-1]), len(attributes), line == lines[-1])
     outer = dict(zip(attributes, zip(*cells, strict=True), strict=False))
     header_names((each.name for each in attributes), name)
     relation = next(each for each in attributes if each.kind == "relational")
-    instances, owners, empty = _instances(outer.pop(relation), len(relation.inner), lines, name)
+    instances, owners, empty = _split_instances(
+        outer.pop(relation), len(relation.inner), lines, name
+    )
     if attributes[0] is relation:
         outer = {Attribute("bag number", "text"): tuple(map(str, range(1, len(rows) + 1)))} | outer
     key = next(iter(outer))
@@ -172,12 +174,12 @@ def _relational(
     columns: list[Column] = []
     for each, values in outer.items():
         kind = replace(each, kind="text") if each is key else each
-        column = typed(pa.array(values, pa.large_string()), lines, kind, name)
+        column = cast_cells(pa.array(values, pa.large_string()), lines, kind, name)
         if each.name in labels:
             check_declared(column, lines, each, name)
         columns.append(column.take(owners))
     places = [lines[owner] for owner in owners]
-    columns += columns_from(instances, places, relation.inner, name, whole=True)
+    columns += parse_columns(instances, places, relation.inner, name, whole=True)
     described = [*outer, *relation.inner]
     return Table(
         name,
@@ -190,7 +192,7 @@ def _relational(
     )
 
 
-def _instances(
+def _split_instances(
     bags: tuple[str, ...], width: int, lines: list[int], name: str
 ) -> tuple[list[str], np.ndarray, tuple[int, ...]]:
     """Return every instance's row, its bag, and the placeholder rows of empty bags."""
@@ -198,7 +200,7 @@ def _instances(
     sizes, placeholders = [], []
     for line, bag in zip(lines, bags, strict=True):
         if bag.lstrip().startswith("{"):
-            raise _sparse(name, line)
+            raise _sparse_error(name, line)
         own = [] if bag.strip() == "?" else [row for row in bag.split("\n") if row.strip()]
         if not own:
             placeholders.append(len(rows))
@@ -219,7 +221,7 @@ def _refuse_repeats(ids: tuple[str, ...], lines: list[int], name: str) -> None:
             )
 
 
-def _sparse(name: str, line: int) -> InputError:
+def _sparse_error(name: str, line: int) -> InputError:
     return InputError(
         f"{name}, line {line:,}: this is sparse ARFF, which bagwise does not read. Write every "
         "value (Weka's SparseToNonSparse filter does), or save the data as svmlight."

@@ -4,7 +4,7 @@ import re
 from dataclasses import replace
 
 from bagwise.errors import InputError
-from bagwise.io.formats.declared import Attribute, check_declared, columns_from, declared_text
+from bagwise.io.formats.declared import Attribute, check_declared, declared_text, parse_columns
 from bagwise.io.source import Source
 from bagwise.io.table.names import header_names
 from bagwise.io.table.table import Table
@@ -20,11 +20,11 @@ def read_c45(source: Source) -> Table:
     if not rows:
         raise InputError(f"{source.name} has no rows, only comments.")
     described = source.beside(".names")
-    attributes = _attributes(described) if described else _assume_attributes(rows[0], source.name)
+    attributes = _parse_names(described) if described else _assume_attributes(rows[0], source.name)
     names = header_names((attribute.name for attribute in attributes), source.name)
     attributes = [replace(each, name=name) for each, name in zip(attributes, names, strict=True)]
     attributes[0] = replace(attributes[0], kind="text")
-    columns = dict(zip(names, columns_from(rows, lines, attributes, source.name), strict=True))
+    columns = dict(zip(names, parse_columns(rows, lines, attributes, source.name), strict=True))
     check_declared(columns[names[-1]], lines, attributes[-1], source.name)
     ignored = {each.name: "is marked as ignored" for each in attributes if each.kind == "ignore"}
     if len(names) > 3 and attributes[1].kind != "numeric":
@@ -46,7 +46,7 @@ def _lines(source: Source) -> list[tuple[int, str]]:
     return [(at, line.partition("|")[0].strip()) for at, line in source.lines() if line[0] != "|"]
 
 
-def _attributes(source: Source) -> list[Attribute]:
+def _parse_names(source: Source) -> list[Attribute]:
     """Parse a `.names` file: the classes, then each `name: continuous` or `name: a, b`."""
     text = "\n".join(line for _, line in _lines(source))
     classes, *entries = (entry.strip() for entry in re.split(r"\.?\n(?=[^:\n]*:)|\.$", text))

@@ -31,25 +31,25 @@ class Attribute:
 
 
 def split_cells(line: str) -> list[str] | None:
-    """Cells between commas, with their quotes and escapes undone. `None` if a quote is open."""
+    """Split a line at commas, and undo quotes and escapes. Return `None` if a quote is open."""
     if "'" not in line and '"' not in line:
         return line.split(",")
     cells, at = [], 0
     while found := _CELL.match(line, at):
-        cells.append(unquoted(found[1]))
+        cells.append(unquote(found[1]))
         if not found[2]:
             return cells
         at = found.end()
     return None
 
 
-def unquoted(cell: str) -> str:
+def unquote(cell: str) -> str:
     if cell[:1] not in ("'", '"'):
         return cell
     return re.sub(r"\\(.)", lambda found: _ESCAPES.get(found[1], found[1]), cell[1:-1])
 
 
-def columns_from(
+def parse_columns(
     rows: list[str],
     lines: Sequence[int],
     attributes: Sequence[Attribute],
@@ -57,7 +57,7 @@ def columns_from(
     *,
     whole: bool = False,
 ) -> list[Column]:
-    """A column for each attribute, from rows of comma-separated values and their line numbers.
+    """Parse a column for each attribute from rows of comma-separated values and their line numbers.
 
     Unless the rows are known to be `whole`, a short last one means that the file was cut.
     """
@@ -70,15 +70,15 @@ def columns_from(
     counts = np.asarray(pc.list_value_length(cells))
     if len(odd := np.flatnonzero(counts != width)):
         row = int(odd[0])
-        raise wrong_count(name, lines[row], counts[row], width, not whole and row == len(rows) - 1)
+        raise count_error(name, lines[row], counts[row], width, not whole and row == len(rows) - 1)
     flat, starts = cells.flatten(), np.arange(len(rows)) * width
     return [
-        typed(flat.take(starts + at), lines, attribute, name)
+        cast_cells(flat.take(starts + at), lines, attribute, name)
         for at, attribute in enumerate(attributes)
     ]
 
 
-def wrong_count(name: str, line: int, count: int, width: int, last: bool) -> InputError:
+def count_error(name: str, line: int, count: int, width: int, last: bool) -> InputError:
     found = f"has {count:,} of {width:,} values" if count else "leaves a quote open"
     if last and count < width:
         return truncated(name, f"its last row, on line {line:,}, {found}")
@@ -88,7 +88,8 @@ def wrong_count(name: str, line: int, count: int, width: int, last: bool) -> Inp
     )
 
 
-def typed(cells: Column, lines: Sequence[int], attribute: Attribute, name: str) -> Column:
+def cast_cells(cells: Column, lines: Sequence[int], attribute: Attribute, name: str) -> Column:
+    """Return cells as their attribute declares them: as numbers, or else as text."""
     cells = without(strings(cells), ["?", "<null>"])
     if attribute.kind != "numeric":
         return cells
@@ -103,7 +104,7 @@ def typed(cells: Column, lines: Sequence[int], attribute: Attribute, name: str) 
 
 
 def declared_text(attributes: Sequence[Attribute]) -> tuple[str, ...]:
-    """The attributes that are categories or text. Those of 0 and 1 alone serve as numbers."""
+    """Name the attributes that are categories or text. Those of 0 and 1 alone serve as numbers."""
     return tuple(
         attribute.name
         for attribute in attributes
@@ -113,16 +114,16 @@ def declared_text(attributes: Sequence[Attribute]) -> tuple[str, ...]:
 
 
 def check_declared(cells: Column, lines: Sequence[int], attribute: Attribute, name: str) -> None:
-    """Refuse a class that the header does not list: a typo, or the stump of a cut file."""
+    """Refuse a class that the header does not list: a typo, or the end of a truncated file."""
     if attribute.kind == "nominal":
-        known = {_same(value) for value in attribute.values}
+        known = {_comparable(value) for value in attribute.values}
         for value in cells.drop_null().unique().to_pylist():
-            if value and _same(value) not in known:
+            if value and _comparable(value) not in known:
                 raise InputError(
                     f"{name}, line {lines[pc.index(cells, value).as_py()]:,}: {quoted(value)} is "
                     f"not among the declared values of {attribute.name!r}. Correct or declare it."
                 )
 
 
-def _same(value: str) -> str | float:
+def _comparable(value: str) -> str | float:
     return float(value) if re.fullmatch(_NUMBER, value) else value.casefold()

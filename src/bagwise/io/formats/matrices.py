@@ -31,7 +31,7 @@ def from_instances(
     format: str,
     line: Callable[[int], str] = row_number,
 ) -> Dataset:
-    """From a bag id and a label for each row. Labels that differ in a bag are its instances'."""
+    """Make a Dataset from each row's bag id and label. Labels that vary in a bag are instances'."""
     if len(ids) != values.shape[0] or (label is not None and len(label) != len(ids)):
         counted = "" if label is None else f" and {len(label):,} labels"
         raise InputError(
@@ -50,14 +50,14 @@ def from_instances(
         if (codes != one[text.codes])[codes >= 0].any():
             options = replace(options, instance_labels=True)
     order, (offsets,) = group_rows([text.codes])
-    values, left_out = _chosen_columns(compact(values), options, name)
+    values, left_out = _choose_columns(compact(values), options, name)
     bags = Bags(
         values if order is None else values[order],
         offsets,
         np.array(text.levels.to_pylist(), dtype=object),
     )
     columns = {} if label is None else {"label": label}
-    dataset = _annotated(bags, columns, options, left_out, name, format, text.codes, line)
+    dataset = _annotate(bags, columns, options, left_out, name, format, text.codes, line)
     dataset.rows = np.arange(len(ids)) if order is None else order
     return dataset
 
@@ -71,18 +71,18 @@ def from_bags(
     name: str,
     format: str,
 ) -> Dataset:
-    """From packed instances, and columns that hold a label for each bag. Ids count from 1."""
+    """Make a Dataset from packed instances and columns of bags' labels. Ids count from 1."""
     ids = np.array([str(at + 1) for at in range(len(sizes))], dtype=object)
-    values, left_out = _chosen_columns(compact(values), options, name)
+    values, left_out = _choose_columns(compact(values), options, name)
     bags = Bags(values, offsets_of(sizes), ids)
     options, owners = replace(options, instance_labels=False), np.arange(len(ids))
-    dataset = _annotated(bags, columns, options, left_out, name, format, owners, row_number)
+    dataset = _annotate(bags, columns, options, left_out, name, format, owners, row_number)
     dataset.rows = np.arange(values.shape[0])
     return dataset
 
 
 def compact(values: Matrix) -> Matrix:
-    """Sparse if mostly zero, else dense."""
+    """Return a matrix as sparse if it is mostly zero, else as dense."""
     values = as_matrix(values)
     if not sparse.issparse(values):
         stored = int(np.count_nonzero(values))
@@ -91,10 +91,10 @@ def compact(values: Matrix) -> Matrix:
     return values if 2 * values.nnz < values.shape[0] * values.shape[1] else values.toarray()
 
 
-def _chosen_columns(
+def _choose_columns(
     values: Matrix, options: ReadOptions, name: str
 ) -> tuple[Matrix, dict[str, str]]:
-    """Columns have no names, so --keep and --drop take their positions: 0, or x0."""
+    """Remove dropped columns and row counters. Columns are named by position: 0, or x0."""
     width = values.shape[1]
     keep, drop = ([c.removeprefix("x") for c in given] for given in (options.keep, options.drop))
     for column in (*drop, *(kept for kept in keep if kept != "last")):
@@ -117,7 +117,7 @@ def _chosen_columns(
     return values if sparse.issparse(values) else np.ascontiguousarray(values), left_out
 
 
-def _annotated(
+def _annotate(
     bags: Bags,
     columns: Mapping[str, Any],
     options: ReadOptions,

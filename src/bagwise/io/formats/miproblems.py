@@ -8,20 +8,16 @@ from bagwise.io.formats.csv_layout import is_number
 from bagwise.io.formats.matrices import from_instances
 from bagwise.io.options import ReadOptions
 from bagwise.io.source import Source
-from bagwise.io.table.cells import quoted
+from bagwise.io.table.cells import Column, column_of, quoted, text_of
 
 
 def read_miproblems(source: Source, options: ReadOptions) -> Dataset:
     assert source.path is not None
     folder = source.path if source.is_folder else source.path.parent
-    ids, labels = (
-        part.text().strip().split("\n") if (part := source.beside(name)) else None
-        for name in ("bagids.csv", "labels.csv")
-    )
     return from_instances(
-        _features(source.beside("data.csv") or Source.of(folder / "data.csv")),
-        ids,
-        labels,
+        _read_features(source.beside("data.csv") or Source.of(folder / "data.csv")),
+        _read_column(source.beside("bagids.csv")),
+        _read_column(source.beside("labels.csv")),
         options,
         name=str(folder),
         format="MIProblems",
@@ -29,9 +25,17 @@ def read_miproblems(source: Source, options: ReadOptions) -> Dataset:
     )
 
 
-def _features(source: Source) -> np.ndarray:
+def _read_column(source: Source | None) -> Column | None:
+    """Read a cell from each line, without the quotes or the separator that a spreadsheet adds."""
+    if source is None:
+        return None
+    cells = [line.strip('",; ') for line in source.text().strip().split("\n")]
+    return text_of(column_of(cells)).strings()
+
+
+def _read_features(source: Source) -> np.ndarray:
     try:
-        return np.loadtxt(source.text().split("\n"), ndmin=2, comments=None).T
+        return np.loadtxt(source.text().split("\n"), ndmin=2, comments=None, quotechar='"').T
     except ValueError as error:
         rows = [(at, line.split()) for at, line in source.lines()]
         for at, cells in rows:

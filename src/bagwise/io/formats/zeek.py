@@ -24,6 +24,7 @@ _LARGEST_LINE = 2**24
 
 def read_zeek(source: Source, options: ReadOptions) -> Dataset:
     content = source.utf8().lstrip()
+    content = re.sub(rb"(?<! ) +\n", b"\n", content) if b" \n" in content else content
     tabbed = content.startswith(b"#")
     log = _tabbed(content, source.name) if tabbed else _json(source)
     del content
