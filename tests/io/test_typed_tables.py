@@ -76,5 +76,5 @@ def test_two_sheets_of_data_need_a_choice(book, tmp_path):
 
 def test_a_cell_in_the_far_corner_is_refused(book, tmp_path):
     book["Cells"]["XFD1048576"] = 1
-    with pytest.raises(bw.InputError, match="1,048,576 rows of 16,384 columns"):
+    with pytest.raises(bw.InputError, match=r"too large to open.*17179869184 cells.*stray cell"):
         read(book, tmp_path)

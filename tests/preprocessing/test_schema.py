@@ -15,7 +15,7 @@ from bagwise.data.nodes import Text, dense
 from bagwise.data.records import bags_from_records
 from bagwise.errors import InputError
 from bagwise.preprocessing.hashing import trigrams
-from bagwise.preprocessing.identifiers import is_opaque
+from bagwise.preprocessing.parsing.identifiers import holds_ids
 from bagwise.preprocessing.schema import Schema
 
 some_records = st.lists(
@@ -124,8 +124,9 @@ def test_held_out_records_change_nothing(train, held_out, fine):
     train = [{**record, "z": 1} for record in train]
     alone = bags_from_records(train)
     together = bags_from_records([*held_out, *train])[len(held_out) :]
+    options = {"fine": fine, "kinds": {"a": "keep"}}  # since words may be among its numbers
     with warnings.catch_warnings(action="ignore"):
-        first, second = Schema.fit(alone, fine=fine), Schema.fit(together, fine=fine)
+        first, second = Schema.fit(alone, **options), Schema.fit(together, **options)
     assert first.outline() == second.outline()
     expected = first.transform(alone)
     assert_same_tree(expected, second.transform(together))
@@ -183,11 +184,22 @@ def test_a_value_that_cannot_fit_is_reported(item, message):
         schema.transform(bags_from_records([{}, {"a": [item]}]))
 
 
-def test_a_word_among_training_numbers_is_reported_and_kept():
-    records = [{"dose": dose} for dose in (0.5, 1.5, 2, 4, "NA", "unknown")]
-    with pytest.warns(UserWarning, match="Record '5' has 'unknown' in 'dose'"):
-        schema = fit(records)
-    assert features(schema, records)["dose = unknown"].tolist() == [0, 0, 0, 0, 0, 1]
+DOSES = [{"dose": dose} for dose in (0.5, 1.5, 2, 4, "NA", "unknown")]
+
+
+def test_a_word_among_training_numbers_is_refused():
+    with pytest.raises(InputError, match=r"Record '5': column 'dose' holds numbers.*'unknown'"):
+        fit(DOSES)
+
+
+@pytest.mark.parametrize(
+    ("records", "kinds", "path"),
+    [(DOSES, {"dose": "keep"}, "dose"), ([{"a": one} for one in DOSES], None, "a.dose")],
+)
+def test_a_word_among_kept_or_inner_numbers_is_reported_and_used(records, kinds, path):
+    with pytest.warns(UserWarning, match=f"Record '5' has 'unknown' in '{path}'"):
+        schema = fit(records, kinds=kinds)
+    assert features(schema, records)[f"{path} = unknown"].tolist() == [0, 0, 0, 0, 0, 1]
 
 
 def test_dates_in_any_spelling():
@@ -220,12 +232,12 @@ def test_table_columns_are_matched_by_name():
     assert_same_tree(expected, schema.transform(Bags.from_table(other, "bag")))
     records = [[{"x": 2, "code": 7}], [{"x": 4, "code": "8"}]]
     assert_same_tree(expected, schema.transform(as_bags(records)))
-    with pytest.raises(InputError, match="lacks columns that the model uses: 'x', 'code'"):
+    with pytest.raises(InputError, match="lacks columns that the model uses: 'code', 'x'"):
         schema.transform(Bags.from_table(frame[["bag"]].assign(y=1), "bag"))
 
 
 def test_flat_numbers_keep_one_scaler():
-    frame = pd.DataFrame({"bag": range(10), "x": np.arange(10.0), "y": [np.nan, 1] * 5})
+    frame = pd.DataFrame({"bag": range(10), "x": np.arange(10) / 2, "y": [np.nan, 1] * 5})
     frame["id"] = [f"row{at}" for at in range(10)]
     schema = Schema.fit(Bags.from_table(frame, "bag"))
     assert schema.scaler.names == ("x", "y")
@@ -267,5 +279,5 @@ def test_nothing_left_is_an_error():
 )
 def test_opaque_tokens(pattern, opaque):
     values = [pattern.format(at) for at in range(10, 50)]
-    assert is_opaque(Text.of(values)) == opaque
-    assert not is_opaque(Text.of(values * 3))
+    assert holds_ids(Text.of(values)) == opaque
+    assert not holds_ids(Text.of(values * 3))

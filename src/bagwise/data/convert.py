@@ -9,6 +9,7 @@ from scipy import sparse
 
 from bagwise.data.bags import Bags, as_matrix
 from bagwise.data.nodes import Bag, offsets_of
+from bagwise.data.records import bags_from_records
 from bagwise.data.source import BagSource
 from bagwise.data.tables import node_from_frame
 from bagwise.errors import InputError, listed
@@ -34,8 +35,6 @@ def as_bags(given: Any) -> BagSource:
     if any(isinstance(item, pd.DataFrame) for item in items):
         return _from_frames(items)
     if any(_is_record(item) for item in items):
-        from bagwise.data.records import bags_from_records
-
         return bags_from_records(items)
     return _from_matrices(items)
 
@@ -45,7 +44,7 @@ def _is_matrix(given: Any) -> bool:
 
 
 def _is_record(item: Any) -> bool:
-    """Whether `item` is JSON-like, and not a matrix written as lists of numbers."""
+    """Return whether `item` is JSON-like, and not a matrix written as lists of numbers."""
     while isinstance(item, list | tuple) and item:
         item = item[0]
     return isinstance(item, Mapping | str)

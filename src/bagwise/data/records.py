@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass
-from datetime import date, time
+from datetime import date, time, timedelta
 from decimal import Decimal
 from itertools import chain, compress, repeat
 from numbers import Integral, Real
@@ -156,6 +156,8 @@ def _plain(value: Any) -> Any:
         return None
     if isinstance(value, np.datetime64):
         return None if np.isnat(value) else str(value)
+    if isinstance(value, timedelta | np.timedelta64):
+        return pd.Timedelta(value).total_seconds()
     if isinstance(value, np.generic | np.ndarray | pd.Series):
         return value.tolist()
     if isinstance(value, str):

@@ -1,21 +1,89 @@
-"""What strings spell, worked out once for each distinct string."""
+"""Columns of strings, as Arrow arrays and as `Text`. What they mean is decided in preprocessing."""
 
 from collections.abc import Callable
+from typing import Any, TypeAlias
 from unicodedata import normalize
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from bagwise.data.nodes import Text
 
-NUMERAL = r"^[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d{1,2})?$"
-BLANK = r"(?i)^(?:|na|n/a|#n/a|nan|null|none|nil|-+|\?)$"
-TRUTH = r"(?i)^(?:true|false)$"
+Cells: TypeAlias = Any  # an Arrow array, chunked or not
+
+_SPACES = " \t\r\n\v\f\xa0\u2009\u202f\u200b\u3000\ufeff"
+
+
+def cells_of(values: Any) -> Cells:
+    """Convert any sequence to an Arrow array. A mix of types becomes text."""
+    if isinstance(values, pa.Array | pa.ChunkedArray):
+        return values
+    if isinstance(values, Text):
+        return values.strings()
+    try:
+        return pa.array(values, from_pandas=True)
+    except (pa.ArrowException, OverflowError):
+        return pa.array(pd.Series(list(values), dtype=object).astype("string"))
+
+
+def is_text(cells: Cells) -> bool:
+    return pa.types.is_string(cells.type) or pa.types.is_large_string(cells.type)
+
+
+def is_numeric(cells: Cells) -> bool:
+    kind = cells.type
+    return pa.types.is_floating(kind) or pa.types.is_integer(kind) or pa.types.is_boolean(kind)
+
+
+def as_strings(cells: Cells) -> Cells:
+    """Convert any cells to trimmed text. A whole number has no decimal point: 7.0 is "7"."""
+    if pa.types.is_floating(cells.type):
+        cells = pc.if_else(pc.is_nan(cells), None, cells.cast(pa.float64()))
+        whole = pc.and_(pc.equal(pc.floor(cells), cells), pc.less(pc.abs(cells), 2.0**63))
+        integers = pc.if_else(whole, cells, None).cast(pa.int64())
+        cells = pc.coalesce(integers.cast(pa.large_string()), cells.cast(pa.large_string()))
+    return pc.utf8_trim(cells if is_text(cells) else cells.cast(pa.large_string()), _SPACES)
+
+
+def normalise(strings: pa.Array) -> pa.Array:
+    """Trim strings, and bring them to one Unicode form.
+
+    >>> normalise(pa.array([" cafe\\u0301", "a\\xa0b"])).to_pylist() == ["caf\\xe9", "a b"]
+    True
+    """
+    if (foreign := pc.invert(pc.string_is_ascii(strings))).true_count:
+        normal = [normalize("NFKC", string) for string in strings.filter(foreign).to_pylist()]
+        strings = pc.replace_with_mask(strings, foreign, pa.array(normal, strings.type))
+    return as_strings(strings)
+
+
+def mask(condition: Cells) -> np.ndarray:
+    """Convert an Arrow condition to a NumPy mask, false where it is null."""
+    return np.asarray(condition.fill_null(False), dtype=bool)
+
+
+def contains(cells: Cells, pattern: str) -> np.ndarray:
+    """Mark the cells in which a regular expression is found."""
+    if not len(cells):  # Arrow would compile the pattern all the same
+        return np.zeros(0, dtype=bool)
+    return mask(pc.match_substring_regex(cells, pattern))
+
+
+def matches(cells: Cells, pattern: str) -> np.ndarray:
+    """Mark the cells that match a regular expression from end to end."""
+    return contains(cells, f"^(?:{pattern})$")
+
+
+def share(text: Text, pattern: str) -> float:
+    """Return the share of the filled rows in which a regular expression is found."""
+    found = contains(text.levels, pattern)[text.codes[text.codes >= 0]]
+    return float(found.mean()) if len(found) else 0.0
 
 
 def in_use(text: Text) -> Text:
-    """The same column, with only the levels that its rows use."""
+    """Return the same column, with only the levels that its rows use."""
     if len(text) < len(text.levels) // 16:
         used = np.unique(text.codes[text.codes >= 0])
         codes = np.where(text.codes < 0, -1, np.searchsorted(used, text.codes))
@@ -28,44 +96,23 @@ def in_use(text: Text) -> Text:
     return Text(renumbered[text.codes], text.levels.filter(seen[:-1]))
 
 
-def respelled(text: Text, respell: Callable[[pa.Array], pa.Array]) -> Text:
-    """The column after a change to each level. Levels that become equal are merged."""
-    levels = respell(text.levels)
+def respelled(text: Text, change: Callable[[pa.Array], pa.Array]) -> Text:
+    """Change each level. Levels that become equal merge, and one that becomes null is missing."""
+    levels = change(text.levels)
     if levels is text.levels or levels.equals(text.levels):
         return text
     merged = Text.of(levels)
     return Text(per_row(text, merged.codes, -1), merged.levels)
 
 
-def tidied(strings: pa.Array) -> pa.Array:
-    """
-    >>> tidied(pa.array([" cafe\\u0301", "a\\xa0b"])).to_pylist() == ["caf\\xe9", "a b"]
-    True
-    """
-    if (foreign := pc.invert(pc.string_is_ascii(strings))).true_count:
-        normal = [normalize("NFKC", string) for string in strings.filter(foreign).to_pylist()]
-        strings = pc.replace_with_mask(strings, foreign, pa.array(normal, strings.type))
-    return pc.utf8_trim_whitespace(strings)
-
-
 def per_row(text: Text, of_levels: np.ndarray, missing: float) -> np.ndarray:
-    """For each row, its level's entry in `of_levels`."""
+    """Return for each row its level's entry in `of_levels`."""
     last = np.full((1, *of_levels.shape[1:]), missing, of_levels.dtype)
     return np.concatenate([of_levels, last])[text.codes]
 
 
-def matches(strings: pa.Array, pattern: str) -> np.ndarray:
-    return pc.match_substring_regex(strings, pattern).to_numpy(zero_copy_only=False)
-
-
-def share(text: Text, pattern: str) -> float:
-    """The share of the filled rows that match."""
-    found = matches(text.levels, pattern)[text.codes[text.codes >= 0]]
-    return float(found.mean()) if len(found) else 0.0
-
-
-def bag_counts(text: Text, bags: np.ndarray) -> np.ndarray:
-    """For each level, the number of bags that hold it. `bags` gives each row's, and never falls."""
+def count_bags(text: Text, bags: np.ndarray) -> np.ndarray:
+    """Count for each level the bags that hold it. `bags` gives each row's bag."""
     filled = np.flatnonzero(text.codes >= 0)
     codes, owners = text.codes[filled], bags[filled]
     if not (owners[1:] > owners[:-1]).all():
@@ -75,17 +122,7 @@ def bag_counts(text: Text, bags: np.ndarray) -> np.ndarray:
 
 
 def numbers_in(strings: pa.Array) -> np.ndarray:
-    """The number that each string spells, or NaN. True is 1 and false is 0."""
-    values = np.full(len(strings), np.nan)
-    numeric = matches(strings, NUMERAL)
-    values[numeric] = strings.filter(numeric).cast(pa.float64()).to_numpy()
-    if not numeric.all() and (truths := matches(strings, TRUTH)).any():
-        values[truths] = matches(strings.filter(truths), "^[tT]")
-    return values.clip(-1e300, 1e300)
-
-
-def spelled(values: np.ndarray) -> pa.Array:
-    """Numbers as strings: 7.0 is "7"."""
-    whole = (values == np.round(values)) & (np.abs(values) < 2**53)
-    integers = pa.array(np.where(whole, values, 0).astype(np.int64)).cast(pa.large_string())
-    return pc.if_else(whole, integers, pa.array(values).cast(pa.large_string()))
+    """Serve the Zeek reader until it calls `preprocessing.parsing.numbers.parse_plain`."""
+    return np.array(
+        pc.if_else(matches(strings, r"-?\d+\.?\d*([eE]\+?\d+)?"), strings, None).cast("f8")
+    )

@@ -1,34 +1,89 @@
-"""From a DataFrame to a tree."""
+"""From a DataFrame to columns and to a tree."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
-from bagwise.data.bags import Bags
 from bagwise.data.credentials import scrubbed
+from bagwise.data.hints import Hint, HintedNumbers
 from bagwise.data.nodes import Bag, Node, Numbers, Record, Text, offsets_of
+from bagwise.data.strings import Cells, cells_of, is_numeric, is_text
 from bagwise.errors import InputError, did_you_mean, listed
+
+MOST_COLUMNS = 200_000
+
+
+def plain_columns(name: str, cells: Cells) -> dict[str, Cells]:
+    """Convert a typed column to numbers or text, as far as it can be.
+
+    A duration is seconds, a moment is ISO text in UTC, and equally long vectors, such as
+    embeddings, are a column for each position.
+    """
+    if isinstance(cells.type, pa.BaseExtensionType):
+        cells = cells.cast(cells.type.storage_type)
+    if pa.types.is_dictionary(cells.type):
+        cells = cells.cast(cells.type.value_type)
+    kind = cells.type
+    if pa.types.is_decimal(kind) or kind in (pa.null(), pa.float16()):
+        cells = cells.cast(pa.float64())
+    elif pa.types.is_duration(kind):
+        cells = pa.array(pd.Series(cells.to_pandas()).dt.total_seconds())
+    elif pa.types.is_timestamp(kind):
+        cells = cells.cast(pa.timestamp(kind.unit)).cast(pa.large_string())
+    elif pa.types.is_temporal(kind) or kind == pa.string_view():
+        cells = cells.cast(pa.large_string())
+    item = getattr(kind, "value_type", pa.null())
+    if not (pa.types.is_floating(item) or pa.types.is_integer(item)) or cells.null_count:
+        return {name: cells}
+    lengths = pc.list_value_length(cells).unique().to_pylist()
+    if len(lengths) != 1 or not 0 < lengths[0] <= MOST_COLUMNS:
+        return {name: cells}
+    matrix = np.asarray(pc.list_flatten(cells)).reshape(len(cells), lengths[0])
+    matrix = matrix.astype(np.result_type(matrix, np.float32), copy=False)
+    return {f"{name}[{at}]": pa.array(matrix[:, at]) for at in range(lengths[0])}
+
+
+def mixes_in_fractions(values: Iterable[Any], cells: Cells) -> bool:
+    """Return whether fractions became text beside words, so that their decimal mark is a point."""
+    mixed = is_text(cells) and getattr(values, "dtype", np.dtype(object)) == np.dtype(object)
+    return mixed and any(isinstance(value, float) and value % 1 > 0 for value in values)
 
 
 def node_from_frame(frame: pd.DataFrame) -> Numbers | Record:
-    """A row of the tree for each row of the table. Columns that are not numeric become text."""
+    """Return a row of the tree for each row of the table. What is not numeric becomes text."""
     names = [str(name) for name in frame.columns]
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
         raise InputError(f"More than one column is called {listed(repeated)}. Rename them.")
     frame = frame.set_axis(names, axis=1).infer_objects()
-    numeric = [name for name, dtype in frame.dtypes.items() if dtype.kind in "biuf"]
-    block = frame if len(numeric) == len(names) else frame[numeric]
+    hints: dict[str, Hint] = {}
+    converted: dict[str, np.ndarray] = {}
+    fields: dict[str, Node] = {}
+    for name, dtype in zip(names, frame.dtypes, strict=True):
+        if dtype.kind in "biuf":
+            hints[name] = Hint(boolean=dtype.kind == "b")
+            continue
+        for part, cells in plain_columns(name, cells_of(frame[name])).items():
+            decimal = "." if mixes_in_fractions(frame[name], cells) else None
+            hints[part] = Hint(decimal, boolean=pa.types.is_boolean(cells.type))
+            if is_numeric(cells):
+                converted[part] = np.asarray(cells.cast(pa.float64(), safe=False))
+            else:
+                text = cells if is_text(cells) else frame[name].astype("string")
+                fields[part] = scrubbed(Text.of(text))
+    numeric = [name for name in hints if name not in fields]
+    if converted:
+        frame = pd.DataFrame({n: converted[n] if n in converted else frame[n] for n in numeric})
+    block = frame if len(numeric) == frame.shape[1] else frame[numeric]
     precision = np.float32 if (block.dtypes == np.float32).all() else np.float64
     values = np.ascontiguousarray(block.to_numpy(precision, na_value=np.nan))
-    numbers = Numbers(values, tuple(map(str, numeric)))
-    if block is frame:
-        return numbers
-    others = frame.drop(columns=numeric).astype("string")
-    fields: dict[str, Node] = {str(name): scrubbed(Text.of(text)) for name, text in others.items()}
-    return Record(numbers, fields)
+    numbers = HintedNumbers(values, tuple(numeric), hints)
+    return Record(numbers, fields) if fields else numbers
 
 
 def group_rows(keys: Sequence[np.ndarray]) -> tuple[np.ndarray | None, list[np.ndarray]]:
@@ -61,8 +116,8 @@ def nest(rows: Node, levels: Sequence[np.ndarray]) -> Bag:
     return bag
 
 
-def bags_from_table(frame: pd.DataFrame, columns: list[str]) -> Bags:
-    """See `Bags.from_table`."""
+def tree_from_table(frame: pd.DataFrame, columns: list[str]) -> tuple[Bag, np.ndarray]:
+    """Group a table's rows by these columns, outermost first. Return the bags and their ids."""
     for column in columns:
         if column not in frame.columns:
             raise InputError(f"There is no column {column!r}. {did_you_mean(str(column), frame)}")
@@ -74,4 +129,11 @@ def bags_from_table(frame: pd.DataFrame, columns: list[str]) -> Bags:
     keys = [pd.factorize(frame[column]) for column in columns]
     order, levels = group_rows([codes for codes, _ in keys])
     rows = node_from_frame(frame.drop(columns=columns))
-    return Bags.of(nest(rows if order is None else rows.take(order), levels), keys[0][1])
+    return nest(rows if order is None else rows.take(order), levels), np.asarray(keys[0][1])
+
+
+def bags_from_table(frame: pd.DataFrame, columns: list[str]) -> Any:
+    """Serve `Bags.from_table` until it calls `tree_from_table`."""
+    from bagwise.data.bags import Bags
+
+    return Bags.of(*tree_from_table(frame, columns))

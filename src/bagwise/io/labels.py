@@ -4,15 +4,18 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from bagwise.data.strings import Cells, is_text, matches
 from bagwise.errors import InputError, listed
-from bagwise.io.table.cells import Column, is_text, matches, text_of
+from bagwise.preprocessing.parsing.cells import text_of
+from bagwise.preprocessing.parsing.numbers import BOOLEAN, NUMBER, parse_plain
 from bagwise.tasks.labels import matching_classes, named_positive, polarity
 
-_DECIMAL = r"[-+]?((0|[1-9]\d{0,14})(\.\d*)?|\.\d+)([eE][-+]?\d\d?)?"
+# Leading zeros, more digits than a float holds, or what only looks like an exponent or infinity.
+_CODE = r"[-+]?(0\d|\d{16}|.*[eE][-+]?\d{3}|[iI]).*"
 
 
-def coded(column: Column) -> tuple[np.ndarray, np.ndarray, list[str]]:
-    """Each cell's position among the distinct labels or -1, those labels, and notes on merges.
+def coded(column: Cells) -> tuple[np.ndarray, np.ndarray, list[str]]:
+    """Return each cell's code or -1, the distinct labels, and notes on merged spellings.
 
     Labels that differ only in letter case or spacing are one, under their commonest spelling.
     """
@@ -25,9 +28,9 @@ def coded(column: Column) -> tuple[np.ndarray, np.ndarray, list[str]]:
     text = text_of(column)
     levels = np.array(text.levels.to_pylist(), dtype=object)
     keys = np.array([" ".join(level.split()).casefold() for level in levels], dtype=object)
-    if matches(text.levels, _DECIMAL).all():
-        levels = keys = _whole(levels.astype(np.float64))
-    elif set(keys) <= {"true", "false"}:
+    if matches(text.levels, NUMBER).all() and not matches(text.levels, _CODE).any():
+        levels = keys = _whole(parse_plain(text.levels))
+    elif matches(text.levels, BOOLEAN).all():
         levels = keys = keys == "true"
     merged = pd.factorize(keys)[0]
     counts = np.bincount(text.codes[text.codes >= 0], minlength=len(levels))
@@ -43,7 +46,7 @@ def coded(column: Column) -> tuple[np.ndarray, np.ndarray, list[str]]:
 
 
 def decode(codes: np.ndarray, values: np.ndarray) -> np.ndarray:
-    """The values at `codes`. Where a code is -1: NaN among fractions, else `None`."""
+    """Return the values at `codes`. Where a code is -1: NaN among fractions, else `None`."""
     if (codes >= 0).all():
         return values[codes]
     if values.dtype.kind == "f":
@@ -72,7 +75,7 @@ def positives(values: np.ndarray, positive: str | None) -> np.ndarray | None:
 
 
 def indicator(codes: np.ndarray, values: np.ndarray, name: str, file: str) -> np.ndarray:
-    """One of several label columns as 1, 0 and NaN."""
+    """Return one of several label columns as 1, 0 and NaN."""
     if (positive := positives(values, None)) is None:
         raise InputError(
             f"{file}: with several labels, each column must hold 0 and 1, or yes and no, but "

@@ -47,21 +47,31 @@ class Schema:
         fine: bool = False,
         anonymous: bool = False,
     ) -> Self:
-        """Learn from training bags. `kinds` overrides the kind of a field, by its path.
+        """Learn each field's kind, spelling and scale from training bags.
 
-        `fine` hashes text into many more slots, for linear models that can afford them.
-        `anonymous` leaves out the host of URLs where it names the bag. Without labels, a model
-        would learn to tell bags apart by that alone.
+        Parameters
+        ----------
+        bags : Bags
+            The training bags.
+        scale : {"auto", "standard", "none"}, default "auto"
+            How numbers are scaled.
+        kinds : mapping of str to str, default None
+            For the path of a field, one of `KINDS` to use in place of the inferred kind.
+        fine : bool, default False
+            Hash text into many more slots, for linear models that can afford them.
+        anonymous : bool, default False
+            Leave out the host of URLs where it names the bag. Without labels, a model would learn
+            to tell bags apart by that alone.
         """
         return cls(Inference(scale, fine, anonymous, kinds or {}).instances(Column.of(bags)))
 
     @cached_property
     def _columns(self) -> NumberColumns | None:
-        """The numeric columns of a table, if they are its only features."""
+        """The numeric fields of the instances, if they are the only features."""
         row = self.instance.slot.field
-        if isinstance(row, Group) and all(slot.field is None for slot in row.fields):
-            return row.columns
-        return None
+        if not isinstance(row, Group) or row.entries is not None:
+            return None
+        return row.columns if all(slot.field is None for slot in row.fields) else None
 
     @property
     def scaler(self) -> Scaler | None:
@@ -69,7 +79,7 @@ class Schema:
         return None if self._columns is None else self._columns.scaler
 
     def numbers(self, bags: Bags) -> Numbers:
-        """Where `scaler` is set, the unscaled columns to give it."""
+        """Return the unscaled columns to give to `scaler`, where that is set."""
         if isinstance(child := bags.root.child, Numbers):
             return child
         if self._columns is None:
@@ -77,12 +87,13 @@ class Schema:
         return self._columns.numbers(Column.of(bags))
 
     def transform(self, bags: Bags) -> Bags:
+        """Return the same bags, with features in place of values."""
         if (scaler := self.scaler) is not None:
             return bags.with_instances(scaler.transform(self.numbers(bags)))
         return bags.with_instances(self.features(bags).node(len(bags.root.child)))
 
     def features(self, bags: Bags) -> Features:
-        """The features of the instances, with each field's blocks still apart."""
+        """Return the features of the instances, with each field's blocks still apart."""
         features = self.instance.features(Column.of(bags))
         if not features.blocks and not features.lists:
             reasons = "".join(f" {path!r}: {why}." for path, why in self.left_out.items())
@@ -92,7 +103,7 @@ class Schema:
         return features
 
     def named_features(self, bags: Bags) -> tuple[Matrix, list[str]]:
-        """The features that have readable names, [instances, features], and those names.
+        """Return the features that have readable names, [instances, features], and those names.
 
         The features of a list's items are averaged. Hashed text is left out.
         """
@@ -103,7 +114,7 @@ class Schema:
         return hstack([block for _, block in blocks]), names
 
     def outline(self) -> list[dict[str, Any]]:
-        """For each field: its path, name, depth, kind, share `filled`, `used` and `note`."""
+        """Return for each field its path, name, depth, kind, share `filled`, `used` and `note`."""
         slot = self.instance.slot
         if slot.kind in ("record", "map"):
             return list(slot.outline("", -1))[1:]
@@ -121,7 +132,7 @@ class Schema:
         return {line["path"]: line["note"] for line in self.outline() if not line["used"]}
 
     def describe(self) -> str:
-        """The outline as a tree, for people.
+        """Return the outline as a tree, for people.
 
         >>> from bagwise.data.records import bags_from_records
         >>> records = [{"age": 3, "pets": [{"kind": "cat"}]}, {"pets": [{"kind": "dog"}]}]
@@ -131,7 +142,7 @@ class Schema:
           kind  category  100% filled  2 values
         """
         rows = []
-        for (depth, *rest), run in groupby(self.outline(), _looks):
+        for (depth, *rest), run in groupby(self.outline(), _format_line):
             names = [line["name"] for line in run]
             if len(names) > _LONGEST_RUN:
                 names = [*names[:3], f"... {len(names) - 4:,} more", names[-1]]
@@ -143,8 +154,8 @@ class Schema:
         )
 
 
-def _looks(line: dict[str, Any]) -> tuple[Any, ...]:
-    """A line of the outline as printed, but for its name."""
+def _format_line(line: dict[str, Any]) -> tuple[Any, ...]:
+    """Return a line of the outline as printed, but for its name."""
     filled = line["filled"]
     percent = f"{min(max(filled, 0.01), 0.99) if 0 < filled < 1 else filled:.0%}"
     note = line["note"] if line["used"] else f"not a feature: {line['note']}"

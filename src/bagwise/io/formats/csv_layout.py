@@ -1,26 +1,29 @@
-"""Where the table is in a text file: its separator, its header and its width."""
+"""Where the table is in a text file or a sheet: its separator, its header and its width.
+
+Neither `csv.Sniffer` nor pandas does this: they go wrong on titles, notes and trailing separators.
+"""
 
 import csv
 import io
 import re
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import islice
 from typing import NamedTuple
 
 from bagwise.errors import InputError
 from bagwise.io.source import truncated
-from bagwise.io.table.cells import MISSING_NUMBERS
-from bagwise.io.table.names import folded
-from bagwise.io.table.numbers import numeral
+from bagwise.io.table.table import Table
+from bagwise.preprocessing.parsing.cells import MISSING
+from bagwise.preprocessing.parsing.names import folded
+from bagwise.preprocessing.parsing.numbers import is_number
 
+HEADERLESS = "label-bag CSV"
 SAMPLE_ROWS = 200
 MOST_CELL_CHARACTERS = 2**24
 # A comma also stands in numbers and prose, so it loses a tie.
 _SEPARATORS = "\t;|,"
-_NUMBER = re.compile(f"{numeral('.')}|{numeral(',')}")
-_MISSING = frozenset(MISSING_NUMBERS)
 
 
 class Row(NamedTuple):
@@ -49,16 +52,34 @@ class Layout:
     title: int
     sample: list[Row]
 
+    def names(self, wanted: Collection[str]) -> list[str]:
+        """Return the header; with none, 1, 2, 3 if `wanted` has such, else label, bag, f1, f2."""
+        if self.header:
+            return self.header
+        names = [str(at + 1) for at in range(self.width)]
+        if self.width > 2 and not any(name.isdigit() for name in wanted):
+            names = ["label", "bag", *(f"f{name}" for name in names[:-2])]
+        trailing = not any(row.cells[-1].strip() for row in self.sample)
+        return [*names[:-1], ""] if trailing else names
+
+    def annotate(self, table: Table) -> Table:
+        """Give a table the note on its title and, if it has no header, its label and bag."""
+        if self.title:
+            table.notes.insert(0, f"Skipped {self.title:,} line(s) of title above the table.")
+        if self.header is None and table.names[:2] == ["label", "bag"]:
+            table.format, table.label, table.bag = HEADERLESS, ("label",), ("bag",)
+        return table
+
 
 def rows_of(text: str, separator: str, name: str | None = None) -> Iterator[Row]:
-    """The rows that are not empty lines. Given the file's name, refuses a quote left open."""
+    """Yield the rows that are not empty lines. Given the file's name, refuse an open quote."""
     csv.field_size_limit(max(csv.field_size_limit(), MOST_CELL_CHARACTERS))
     ended = False
 
     def lines() -> Iterator[str]:
         nonlocal ended
-        for line in io.StringIO(text, newline=""):
-            yield line.strip(" \r\n") + "\n" if separator == " " else line
+        for line in io.StringIO(text):
+            yield line.strip(" \n") + "\n" if separator == " " else line
         ended = True
 
     reader = csv.reader(lines(), delimiter=separator, skipinitialspace=True)
@@ -84,13 +105,18 @@ def open_quote(name: str, line: int) -> InputError:
     )
 
 
-def find_layout(
-    text: str, name: str, wanted: Collection[str], separator: str | None = None
-) -> Layout:
-    """The layout of a file that starts with `text`. Its header should hold the `wanted` names."""
+def find_layout(text: str, name: str, wanted: Collection[str]) -> Layout:
+    """Return the layout of a file that starts with `text`, whose header should have `wanted`."""
     lone = folded(text.partition("\n")[0]) in map(folded, wanted)  # the header of one column
-    separator = separator or ("," if lone else _separator(text))
-    rows = [row for row in islice(rows_of(text, separator), SAMPLE_ROWS) if not row.blank]
+    separator = "," if lone else _separator(text)
+    return layout_of_rows(rows_of(text, separator), name, wanted, separator)
+
+
+def layout_of_rows(
+    rows: Iterable[Row], name: str, wanted: Collection[str], separator: str = ""
+) -> Layout:
+    """Find the header and the width of the table in the first of these rows."""
+    rows = list(islice((row for row in rows if not row.blank), SAMPLE_ROWS))
     if not rows:
         raise InputError(f"{name} is empty: it holds nothing but separators.")
     at, headed = _first_row(rows, wanted)
@@ -110,19 +136,15 @@ def find_layout(
     return Layout(separator, header, len(header), first.last_line, at, sample)
 
 
-def is_number(cell: str) -> bool:
-    return bool(_NUMBER.fullmatch(cell.strip()))
-
-
 def _width(rows: list[Row]) -> int:
-    """The usual number of cells. Titles and notes are narrower, and may be many."""
+    """Return the usual number of cells. Titles and notes are narrower, and may be many."""
     counts = Counter(len(row.cells) for row in rows)
     return max(counts, key=lambda width: (counts[width] * min(width - 0.9, 3), width))
 
 
 def _separator(text: str) -> str:
-    """The separator that cuts the most rows into the same number of cells."""
-    if declared := re.match(r'"?sep=([^\w"\r\n])"?\s', text):
+    """Return the separator that cuts the most rows into the same number of cells."""
+    if declared := re.match(r'"?sep=([^\w"\n])"?\s', text):
         return declared[1]
     scores: dict[str, int] = {}
     for separator in _SEPARATORS + " ":
@@ -143,7 +165,7 @@ def _mostly_numbers(rows: list[Row]) -> bool:
 
 
 def _first_row(rows: list[Row], wanted: Collection[str]) -> tuple[int, bool]:
-    """Which row starts the table, and whether it is a header."""
+    """Return which row starts the table, and whether it is a header."""
     width = _width(rows)
     names = {folded(name) for name in wanted if not is_number(name)}
     found = []
@@ -172,15 +194,15 @@ def _first_row(rows: list[Row], wanted: Collection[str]) -> tuple[int, bool]:
 
 
 def _is_data(cells: list[str], later: list[str]) -> bool:
-    """Whether a row is a label, a bag id and numbers, and not a header that numbers its columns."""
+    """Return whether a row is a label, a bag id and numbers, and not a header of numbers."""
     cells = [cell.strip() for cell in cells]
     counting = [str(at) for at in range(len(cells))]
     if len(cells) > 3 and cells in (counting, ["", *counting[:-1]]):
         return False
-    if all(map(is_number, cells[:2])) and all(c in _MISSING or re.search(r"\d", c) for c in cells):
+    if all(map(is_number, cells[:2])) and all(c in MISSING or re.search(r"\d", c) for c in cells):
         return True
     rest = cells[2:] or cells
-    if not any(map(is_number, rest)) or not all(c in _MISSING or is_number(c) for c in rest):
+    if not any(map(is_number, rest)) or not all(c in MISSING or is_number(c) for c in rest):
         return False
     if any(map(is_number, cells[:2])):
         return True
@@ -191,7 +213,7 @@ def _is_data(cells: list[str], later: list[str]) -> bool:
 
 
 def _starts_with_row_names(sample: list[Row], width: int) -> bool:
-    """R's `write.table` leaves the column of row numbers out of the header."""
+    """Return whether rows start with numbers that the header lacks, as R's `write.table` has."""
     firsts = [row.cells[0] for row in sample if len(row.cells) == width]
     counted = len(set(firsts)) == len(firsts) > 1 and all(map(str.isdigit, firsts))
     return counted and any(row.cells[-1].strip() for row in sample)

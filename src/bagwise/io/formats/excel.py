@@ -1,69 +1,77 @@
-"""Excel and OpenDocument workbooks. A sheet is read as the CSV file that it would be saved as."""
+"""Excel and OpenDocument workbooks."""
 
-import csv
 import io
-import re
 import zipfile
 import zlib
 from collections.abc import Collection
+from datetime import timedelta
 from typing import Any
 
 from bagwise.errors import InputError, did_you_mean, listed, require
-from bagwise.io.formats.csv import read_delimited
-from bagwise.io.formats.parquet import too_large
-from bagwise.io.source import Source, damaged, truncated
-from bagwise.io.table.names import find, folded
+from bagwise.io.formats.csv_layout import Row, layout_of_rows
+from bagwise.io.formats.parquet import typed_table
+from bagwise.io.source import MOST_UNZIPPED_BYTES, Source, damaged, truncated
 from bagwise.io.table.table import Table
+from bagwise.preprocessing.parsing.names import find, folded
 
-MOST_CELLS = 10**8
-MOST_UNZIPPED_BYTES = 2**32
+_ZIP_ERRORS = (OSError, EOFError, RuntimeError, ValueError)
 
 
 def read_excel(
     source: Source, text: Collection[str] | bool, decimal: str | None, sheet: str | None
 ) -> Table:
+    """Read the named sheet, or else the one that has the `text` columns. Cells keep their types."""
     calamine = require("python_calamine", "excel")
-    data = source.read()
+    data, wanted = source.read(), () if isinstance(text, bool) else text
     try:
         if data.startswith(b"PK"):
             _check_archive(source.name, data)
         book = calamine.CalamineWorkbook.from_filelike(io.BytesIO(data))
-        title = _choose(book, source.name, sheet, () if isinstance(text, bool) else text)
+        title = _choose_sheet(book, source.name, sheet, wanted)
         merges = b"opendocument" not in data[:100] and b"xl/workbook.bin" not in data
         chosen = book.get_sheet_by_name(title, load_merged_cells=merges)
-        rows = chosen.to_python(skip_empty_area=False)
-    except (calamine.CalamineError, zipfile.BadZipFile, zlib.error, OSError, EOFError) as error:
-        raise damaged(source.name, "Excel", error) from error
+        rows = [list(map(_plain, row)) for row in chosen.to_python(skip_empty_area=False)]
     except InputError:
         raise
-    except (RuntimeError, ValueError) as error:  # from zipfile
+    except (calamine.CalamineError, zipfile.BadZipFile, zlib.error, *_ZIP_ERRORS) as error:
+        if "limit exceeded" in str(error):
+            raise InputError(
+                f"{source.name} is too large to open: {error}. Delete any stray cell far from the "
+                "table, or save the table as CSV."
+            ) from error
         raise damaged(source.name, "Excel", error) from error
-    # A cell merged downwards shows its value on every row that it spans.
-    for (top, left), (bottom, right) in chosen.merged_cell_ranges or ():
-        if left == right and top < len(rows) and left < len(rows[top]):
-            for row in rows[top : bottom + 1]:
-                row[left] = rows[top][left]
-    saved = io.StringIO()
-    csv.writer(saved).writerows([_cell(cell) for cell in row] for row in rows)
-    name = f"{source.name}, sheet {chosen.name!r}"
-    table = read_delimited(Source(name, data=saved.getvalue().encode()), text, decimal, ",")
-    line = table.locate
-    table.format, table.locate = "Excel", lambda record: line(record).replace("line", "row")
+    name = f"{source.name}, sheet {title!r}"
+    # A cell merged downwards shows its value on every row that it spans. A title spans columns too.
+    tall = [(start, end) for start, end in chosen.merged_cell_ranges or () if start[0] < end[0]]
+    _fill_merged(rows, [(start, end) for start, end in tall if start[1] == end[1]])
+    shown = (["" if cell is None else str(cell) for cell in row] for row in rows)
+    layout = layout_of_rows((Row(at, at, row) for at, row in enumerate(shown, 1)), name, wanted)
+    _fill_merged(rows, [(start, end) for start, end in tall if start[0] >= layout.skip])
+    names = layout.names(wanted)
+    columns = ([row[at] for row in rows[layout.skip :]] for at in range(len(names)))
+    table = typed_table(name, "Excel", names, columns)
+    table.locate = lambda record: f"row {layout.skip + record + 1:,}"
     if len(book.sheet_names) > 1:
-        table.notes.append(f"Read the sheet {chosen.name!r}.")
-    return table
+        table.notes.append(f"Read the sheet {title!r}.")
+    return layout.annotate(table)
 
 
-def _cell(cell: Any) -> str:
+def _plain(cell: Any) -> str | float | None:
     if isinstance(cell, float):
-        # With a fourth decimal, 1.234 cannot be taken for thousands.
-        text = str(int(cell)) if cell.is_integer() else repr(cell)
-        return text + "0" if text[-4:-3] == "." and text[-3:].isdigit() else text
-    return " ".join(str(cell).splitlines())
+        return int(cell) if cell.is_integer() and abs(cell) < 2**53 else cell
+    if isinstance(cell, timedelta):
+        return cell.total_seconds()
+    return cell if isinstance(cell, int) else str(cell) or None
+
+
+def _fill_merged(rows: list[list[Any]], ranges: list[Any]) -> None:
+    for (top, left), (bottom, right) in ranges:
+        for row in rows[top : bottom + 1]:
+            row[left : right + 1] = rows[top][left : left + 1] * len(row[left : right + 1])
 
 
 def _check_archive(name: str, data: bytes) -> None:
-    """Refuse what is no workbook, and a sheet so large that opening it would fill the memory."""
+    """Refuse a zip archive that is no workbook, or is too large. Calamine limits the cells."""
     if b"PK\x05\x06" not in data[-(2**16) - 22 :]:
         raise truncated(name, "the index that ends a workbook or a zip archive is missing")
     with zipfile.ZipFile(io.BytesIO(data)) as archive:
@@ -75,23 +83,10 @@ def _check_archive(name: str, data: bytes) -> None:
             )
         if sum(member.file_size for member in archive.infolist()) > MOST_UNZIPPED_BYTES:
             raise InputError(f"{name} unpacks to more than the limit of 4 GB. Save it as CSV.")
-        for member in members:
-            if member.startswith("xl/worksheets/") and member.endswith(".xml"):
-                _check_extent(name, archive.read(member))
 
 
-def _check_extent(name: str, sheet: bytes) -> None:
-    """The sheet is held as a full grid, up to its last row and its furthest column."""
-    filled = rb'c r="([A-Z]{1,9})\d+"[^>/]*>'
-    letters = max(set(re.findall(filled, sheet)), key=lambda s: (len(s), s), default=b"")
-    columns = sum((letter - 64) * 26**power for power, letter in enumerate(letters[::-1]))
-    last = re.findall(rb'c r="[A-Z]+(\d{1,12})"', sheet[: sheet.rfind(b"</c>")][-(2**16) :])
-    if last and (rows := int(last[-1])) * columns > MOST_CELLS:
-        raise too_large(name, rows, columns, MOST_CELLS)
-
-
-def _choose(book: Any, name: str, sheet: str | None, wanted: Collection[str]) -> str:
-    """The named sheet, else the only one with data, else the one that has the wanted columns."""
+def _choose_sheet(book: Any, name: str, sheet: str | None, wanted: Collection[str]) -> str:
+    """Return the named sheet, else the only one with data, else the one with `wanted` columns."""
     if sheet is not None:
         if (found := find(sheet, book.sheet_names)) is None:
             raise InputError(

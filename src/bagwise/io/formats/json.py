@@ -10,9 +10,11 @@ import pandas as pd
 from bagwise.data.bags import Bags
 from bagwise.data.credentials import is_secret, scrub, scrubbed
 from bagwise.data.dataset import Dataset
+from bagwise.data.hints import OTHER_COLUMNS, Hint, HintedNumbers
 from bagwise.data.json_node import Json
 from bagwise.data.nodes import Bag, Text
 from bagwise.data.records import bags_from_records
+from bagwise.data.strings import cells_of
 from bagwise.data.tables import group_rows, nest
 from bagwise.errors import InputError, did_you_mean, listed
 from bagwise.io.annotate import annotate
@@ -20,8 +22,9 @@ from bagwise.io.formats.json_paths import Fields
 from bagwise.io.formats.json_text import json_values
 from bagwise.io.options import ReadOptions
 from bagwise.io.source import Source
-from bagwise.io.table.cells import column_of, text_of
-from bagwise.io.table.names import folded
+from bagwise.preprocessing.parsing.cells import text_of
+from bagwise.preprocessing.parsing.identifiers import CREDENTIALS
+from bagwise.preprocessing.parsing.names import folded, path_key
 
 _EVERY_KEY = "*"
 _ID_KEYS = ("id", "uuid", "uid")
@@ -32,7 +35,7 @@ _Found = tuple[np.ndarray, list[Any]]
 
 
 def read_records(source: Source | Sequence[Any], options: ReadOptions) -> Dataset:
-    """A bag for each record, or for each group of records that share the fields `options.bag`."""
+    """Make a bag of each record, or of each group of records that share `options.bag`."""
     name, format, ids = "the records", "records", None
     if isinstance(source, Source):
         values = json_values(source)
@@ -72,7 +75,7 @@ def read_records(source: Source | Sequence[Any], options: ReadOptions) -> Datase
 def _unwrapped(
     values: list[Any], name: str, options: ReadOptions
 ) -> tuple[list[Any], np.ndarray | None, ReadOptions]:
-    """The records in a file's values, their ids if keys give them, and options that say where."""
+    """Return the records in a file, their ids if keys give them, and options that say where."""
     if len(values) != 1 or not isinstance(document := values[0], list | dict):
         return values, None, options
     if isinstance(document, list):
@@ -91,7 +94,7 @@ def _unwrapped(
             )
         options = replace(options, records=key)
     if key == _EVERY_KEY and all(isinstance(value, dict | list) for value in document.values()):
-        ids = scrub(column_of(list(document))).to_numpy(zero_copy_only=False)
+        ids = scrub(cells_of(list(document))).to_numpy(zero_copy_only=False)
         return list(document.values()), ids, options
     if isinstance(document.get(key), list):
         return document[key], None, options
@@ -113,7 +116,7 @@ class _Reading:
         self.kept = {folded(path) for path in options.keep}
 
     def roles(self) -> dict[str, _Found]:
-        """The label, group, split and time, as far as the records hold them."""
+        """Return the label, group, split and time, as far as the records hold them."""
         found = {}
         for path, role in self.options.roles.items():
             remove = role == "label" or folded(path) not in self.kept
@@ -126,7 +129,7 @@ class _Reading:
         return found
 
     def bags(self, packed: Bags, named: bool) -> tuple[Bags, np.ndarray, np.ndarray | None]:
-        """The bags, the bag of each record, and the records in packed order if they are grouped."""
+        """Return the bags, the bag of each record and, if they are grouped, the records' order."""
         if self.options.bag:
             keys = [self._key(path, "bag") for path in self.options.bag]
             order, levels = group_rows([key.codes for key in keys])
@@ -147,11 +150,21 @@ class _Reading:
                 raise self._absent(path, "drop")
         kept = {path.rpartition(".")[2] for path in self.kept}
         secrets = self.fields.remove_credentials(kept)
-        self.left_out |= dict.fromkeys(secrets, "holds credentials, by its name")
-        return self.fields.rest()
+        self.left_out |= dict.fromkeys(secrets, CREDENTIALS)
+        rest = self.fields.rest()
+        return Json(
+            HintedNumbers(rest.numbers.values, rest.numbers.names, self._hints()), rest.fields
+        )
+
+    def _hints(self) -> dict[str, Hint]:
+        """Return what the options say about values, which stay as they are for the schema."""
+        usual = Hint(self.options.decimal, self.options.dates)
+        text, keep = ({*map(path_key, paths)} for paths in (self.options.text, self.options.keep))
+        named = {key: replace(usual, text=key in text, keep=key in keep) for key in text | keep}
+        return named | {OTHER_COLUMNS: usual}
 
     def _ids(self) -> np.ndarray | None:
-        """From the field that `options.id` names, or else from a unique one such as "id"."""
+        """Return the field that `options.id` names, or else a unique one such as "id"."""
         count, asked = len(self.fields.depths[0]), self.options.id
         for path in [asked] if asked else _ID_KEYS:
             records, values = self.fields.find(path, remove=False)
@@ -175,7 +188,7 @@ class _Reading:
         return None
 
     def _key(self, path: str, role: str) -> Text:
-        """The one plain value that each record has at a path."""
+        """Return the one plain value that each record has at a path."""
         records, values = self.fields.find(path, remove=folded(path) not in self.kept)
         if not len(records):
             raise self._absent(path, role)
@@ -198,13 +211,13 @@ class _Reading:
 
 
 def _as_text(values: list[Any]) -> Text:
-    return scrubbed(text_of(column_of(values), literal=True))
+    return scrubbed(text_of(cells_of(values), literal=True))
 
 
 def _as_columns(
     found: Mapping[str, _Found], options: ReadOptions
 ) -> tuple[dict[str, list[Any]], np.ndarray, ReadOptions]:
-    """The values as the columns of one table, the record of each row, and the options to match.
+    """Return the values as columns, the record of each row, and the options to match.
 
     A label that is a list of names becomes a 0/1 column for each name.
     """
@@ -239,7 +252,7 @@ def _as_columns(
 
 
 def _likely_labels(records: list[Any]) -> tuple[str, ...]:
-    """The outermost fields that have a few values, those with the fewest first."""
+    """Return the outermost fields that have a few values, those with the fewest first."""
     sample = [record for record in records[:: len(records) // 500 + 1] if isinstance(record, dict)]
     keys = list(sample[0])[:200] if sample else []
     frame = pd.DataFrame({str(key): [record.get(key) for record in sample] for key in keys})

@@ -12,7 +12,7 @@ from bagwise.data.credentials import is_secret
 from bagwise.data.json_node import BOOLEAN, NUMBER, Json
 from bagwise.data.nodes import Bag, offsets_of
 from bagwise.data.strings import in_use
-from bagwise.io.table.names import folded
+from bagwise.preprocessing.parsing.names import folded, split_path
 
 _MOST_PATHS = 500
 
@@ -36,7 +36,7 @@ class Fields:
         return cls(depths, records, [np.zeros(len(depth), dtype=bool) for depth in depths])
 
     def find(self, path: str, *, remove: bool) -> tuple[np.ndarray, list[Any]]:
-        """The values at a path, and the record of each.
+        """Return the values at a path, and the record of each.
 
         A path passes through lists, its letter case does not count, and a key may hold dots.
         """
@@ -48,14 +48,14 @@ class Fields:
         return np.concatenate(records), values
 
     def remove(self, path: str) -> bool:
-        """Whether there was anything at the path."""
+        """Remove the values at a path, and return whether there were any."""
         hits = list(self._walk(path))
         for depth, rows in hits:
             self.removed[depth][rows] = True
         return bool(hits)
 
     def remove_credentials(self, kept: Container[str]) -> list[str]:
-        """Remove, at any depth, the values whose keys say that they are secret. Names the keys."""
+        """Remove, at any depth, the values whose keys say that they are secret. Return the keys."""
         names = []
         for node, removed in zip(self.depths, self.removed, strict=True):
             keys = node.keys.levels.to_pylist()
@@ -68,7 +68,7 @@ class Fields:
         return names
 
     def paths(self) -> list[str]:
-        """The first paths that the records have, to suggest in a message."""
+        """Return the first paths that the records have, to suggest in a message."""
         found: dict[str, None] = {}
         values = [("", value) for value in self.depths[0].take(slice(0, 20)).to_python()]
         while values and len(found) < _MOST_PATHS:
@@ -81,7 +81,7 @@ class Fields:
         return [path for path in found if path]
 
     def rest(self) -> Json:
-        """The records without what was removed."""
+        """Return the records without what was removed."""
         kept = [~self.removed[0]]
         for node, removed in zip(self.depths[:-1], self.removed[1:], strict=True):
             kept.append(np.repeat(kept[-1], np.diff(node.members[0])) & ~removed)
@@ -97,13 +97,13 @@ class Fields:
         return rest
 
     def _walk(self, path: str) -> Iterator[tuple[int, np.ndarray]]:
-        """The depths and rows at which a path ends."""
-        steps = _steps(path)
+        """Yield the depths and rows at which a path ends."""
+        steps = split_path(path)
         done = np.zeros(len(self.depths[0]), np.int64)  # the steps taken to each row, or -1
         for depth, node in enumerate(self.depths[1:], start=1):
             before = np.repeat(done, np.diff(self.depths[depth - 1].members[0]))
             done = np.where(node.keys.codes < 0, before, -1)
-            for code, key in enumerate(map(_steps, node.keys.levels.to_pylist())):
+            for code, key in enumerate(map(split_path, node.keys.levels.to_pylist())):
                 for at in range(len(steps)):
                     if steps[at : at + len(key)] == key:
                         done[(node.keys.codes == code) & (before == at)] = at + len(key)
@@ -112,7 +112,3 @@ class Fields:
                 done[rows] = -1
             if (done < 0).all():
                 return
-
-
-def _steps(path: str) -> list[str]:
-    return [folded(step) for step in path.replace("[]", "").removeprefix(".").split(".")]

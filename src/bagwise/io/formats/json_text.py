@@ -14,7 +14,7 @@ _GAP = re.compile(r"[\s\ufeff]*")
 
 
 def json_values(source: Source) -> list[Any]:
-    """The values that stand one after another in the file: one for JSON, many for JSON Lines."""
+    """Return the values that follow one another in a file: one for JSON, many for JSON Lines."""
     try:
         with source.open() as stream:
             return [orjson.loads(line) for line in stream if not line.isspace()]
@@ -23,11 +23,11 @@ def json_values(source: Source) -> list[Any]:
     try:
         return [orjson.loads(source.read())]
     except orjson.JSONDecodeError:
-        return _slowly(source.text(), source.name)
+        return _parse_leniently(source.text(), source.name)
 
 
-def _slowly(text: str, name: str) -> list[Any]:
-    """Also reads NaN as Python writes it, and indented values in a row as jq writes them."""
+def _parse_leniently(text: str, name: str) -> list[Any]:
+    """Parse what orjson refuses: NaN as Python writes it, and values in a row as jq indents."""
     decode, values, position = json.JSONDecoder(strict=False).raw_decode, [], 0
     while (gap := _GAP.match(text, position)) and (position := gap.end()) < len(text):
         try:

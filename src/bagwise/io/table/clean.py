@@ -6,10 +6,12 @@ from collections.abc import Callable
 import numpy as np
 import pyarrow.compute as pc
 
+from bagwise.data.strings import Cells, as_strings, is_text, mask, matches
 from bagwise.errors import InputError
-from bagwise.io.table.cells import Column, is_text, mask, matches, quoted, strings
-from bagwise.io.table.names import is_unnamed
 from bagwise.io.table.table import Table
+from bagwise.preprocessing.parsing.cells import quoted
+from bagwise.preprocessing.parsing.names import is_unnamed
+from bagwise.preprocessing.parsing.numbers import Numerals
 
 _MOST_FOOTER_ROWS = 8
 _TOTAL = re.compile(
@@ -20,6 +22,7 @@ _TOTAL = re.compile(
 
 
 def tidy(table: Table) -> Table:
+    """Remove the rows and columns that are not data, with a note on each kind."""
     table.remove(_rows_where(table, lambda _, column: _blank(column)))
     headers = _rows_where(table, _is_name) if len(table.columns) > 1 else np.zeros(0, dtype=bool)
     if headers.any():
@@ -41,22 +44,22 @@ def tidy(table: Table) -> Table:
     return table
 
 
-def _blank(column: Column) -> np.ndarray:
+def _blank(column: Cells) -> np.ndarray:
     if is_text(column):
-        return ~mask(pc.not_equal(strings(column), ""))
+        return ~mask(pc.not_equal(as_strings(column), ""))
     return mask(column.is_null(nan_is_null=True))
 
 
-def _is_name(name: str, column: Column) -> np.ndarray:
+def _is_name(name: str, column: Cells) -> np.ndarray:
     if is_unnamed(name):
         return _blank(column)
     if not is_text(column):
         return np.zeros(len(column), dtype=bool)
-    return mask(pc.equal(strings(column), name))
+    return mask(pc.equal(as_strings(column), name))
 
 
-def _rows_where(table: Table, test: Callable[[str, Column], np.ndarray]) -> np.ndarray:
-    """The rows whose every cell passes. Columns of numbers go first, as they are quick to test."""
+def _rows_where(table: Table, test: Callable[[str, Cells], np.ndarray]) -> np.ndarray:
+    """Mark the rows whose every cell passes. Numbers go first, as they are quick to test."""
     rows = np.ones(len(table), dtype=bool)
     for name, column in sorted(table.columns.items(), key=lambda item: is_text(item[1])):
         if not (rows := rows & test(name, column)).any():
@@ -65,7 +68,7 @@ def _rows_where(table: Table, test: Callable[[str, Column], np.ndarray]) -> np.n
 
 
 def _subtotals(table: Table) -> np.ndarray:
-    """The rows that, like the last, are called a total and lack a cell that the first has."""
+    """Mark the rows that, like the last, are called a total and lack a cell that the first has."""
     rows = np.zeros(len(table), dtype=bool)
     pattern = r"(?i)\s*(.* )?(sub)?total:?\s*"
     for column in table.columns.values():
@@ -77,14 +80,14 @@ def _subtotals(table: Table) -> np.ndarray:
 
 
 def _footer(table: Table) -> str | None:
-    """What the last row is, if it is a total or a note."""
+    """Describe the last row, if it is a total or a note."""
     last = {name: column[-1].as_py() for name, column in table.columns.items()}
     filled = {name: cell for name, cell in last.items() if cell is not None and str(cell).strip()}
     name = next((name for name, cell in filled.items() if isinstance(cell, str)), None)
     if name is None:
         return None
     cell, above = filled[name].strip(), table.columns[name][:-1]
-    if _TOTAL.fullmatch(cell) and not pc.any(pc.equal(strings(above), cell)).as_py():
+    if _TOTAL.fullmatch(cell) and not pc.any(pc.equal(as_strings(above), cell)).as_py():
         # A firm called Total has a cell wherever other rows do, and none of them is a sum.
         gaps = any(not _blank(table.columns[other][:1])[0] for other in last.keys() - filled.keys())
         if gaps or any(_is_sum(table.columns[other]) for other in filled):
@@ -96,10 +99,10 @@ def _footer(table: Table) -> str | None:
     return None
 
 
-def _is_sum(column: Column) -> bool:
-    """Whether the last cell is the sum or the mean of the others, to the digits that it shows."""
-    digits = pc.replace_substring(strings(column), ",", ".")
-    numbers = np.asarray(digits.filter(matches(digits, r"-?\d+(\.\d+)?")).cast("float64"))
+def _is_sum(column: Cells) -> bool:
+    """Return whether the last cell is about the sum or the mean of the others."""
+    numerals = Numerals.of(as_strings(column))
+    numbers = numerals.approximate()[numerals.numeric]
     if len(numbers) < 3 or np.ptp(numbers) <= 1:
         return False
     return bool(np.isclose(numbers[-1], [numbers[:-1].sum(), numbers[:-1].mean()], 1e-3).any())

@@ -1,73 +1,115 @@
 """From a table's columns to the rows of a tree."""
 
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from scipy import sparse
 
 from bagwise.data.credentials import scrubbed
+from bagwise.data.hints import Hint, HintedNumbers
 from bagwise.data.nodes import Matrix, Node, Numbers, Record, Text, offsets_of
-from bagwise.io.formats.parquet import refuse_nested
+from bagwise.data.strings import Cells, as_strings, is_text, mask, matches, respelled
 from bagwise.io.options import ReadOptions
-from bagwise.io.table.cells import Column, is_text, text_of
-from bagwise.io.table.dates import in_iso
-from bagwise.io.table.identifiers import leak_by_name, leak_in_numbers, leak_in_text
-from bagwise.io.table.numbers import read_numbers
 from bagwise.io.table.table import Table
+from bagwise.io.table.values import read_numbers, respell_dates
+from bagwise.preprocessing.parsing.cells import MISSING, find_missing_words, text_of, without
+from bagwise.preprocessing.parsing.identifiers import screen_name, screen_numbers, screen_text
+from bagwise.preprocessing.parsing.numbers import ZERO_PADDED, Numerals
 
 _BLOCK_VALUES = 2**17
 _SPARSE_WIDTH = 50
 _SPARSE_SHARE = 0.1
 
 
+@dataclass
+class FeatureColumns:
+    """A table's columns that are features, and those left out, each with the reason."""
+
+    numbers: dict[str, Cells] = field(default_factory=dict)
+    texts: dict[str, Text] = field(default_factory=dict)
+    hints: dict[str, Hint] = field(default_factory=dict)
+    left_out: dict[str, str] = field(default_factory=dict)
+
+    def node(self, count: int, order: np.ndarray | None) -> Numbers | Record:
+        """Return the `count` rows of the features, in the given order."""
+        matrix = _matrix(list(self.numbers.values()), count, order)
+        block = HintedNumbers(matrix, tuple(self.numbers), self.hints)
+        fields: dict[str, Node] = {
+            name: text if order is None else text.take(order) for name, text in self.texts.items()
+        }
+        return Record(block, fields) if fields else block
+
+
 def choose_features(
     table: Table, names: list[str], options: ReadOptions, owners: np.ndarray
-) -> tuple[dict[str, Column], dict[str, Text], dict[str, str]]:
-    """Of the named columns: the numbers, the text, and those left out, each with the reason."""
-    trusted = set(names if options.for_model else options.keep)
-    left_out = {
-        name: why
-        for name in names
-        if name not in trusted and (why := leak_by_name(name, table.columns[name]))
-    }
-    names = [name for name in names if name not in left_out]
-    refuse_nested(table, names)
-    as_text = {*options.text, *table.text}
-    read_numbers(table, [name for name in names if name not in as_text], options.decimal)
-    numbers, texts = {}, {}
+) -> FeatureColumns:
+    """Read the named columns, and leave out those that are no features."""
+    chosen, kept = FeatureColumns(), set(names if options.for_model else options.keep)
+    for name in set(names) - kept:
+        if why := _screen_name(name, table.columns[name]):
+            chosen.left_out[name] = why
+    names = [name for name in names if name not in chosen.left_out]
+    table.refuse_nested(names)
+    as_text = {*options.text, *table.text, *(n for n in names if _holds_codes(table.columns[n]))}
+    parsed = [name for name in names if name not in as_text]
+    unread = read_numbers(table, parsed, options.decimal, options)
     for name in names:
-        column = table.columns[name]
-        if is_text(column) or name in as_text:
-            text = scrubbed(text_of(column))
-            why = None if name in trusted else leak_in_text(name, text, owners)
-            if not why:
-                texts[name] = in_iso(text, name, options.dates, table.place)
-        elif not (why := None if name in trusted else leak_in_numbers(name, column, owners)):
-            numbers[name] = column
+        cells, order = table.columns[name], options.dates
+        if textual := is_text(cells) or name in as_text:
+            text = scrubbed(_text_for_model(cells) if options.for_model else text_of(cells))
+            if not (why := None if name in kept else screen_text(name, text, owners)):
+                chosen.texts[name], order = respell_dates(
+                    text, name, order, table.place, for_model=options.for_model
+                )
+        elif not (why := None if name in kept else screen_numbers(name, cells, owners)):
+            chosen.numbers[name] = cells
         if why:
-            left_out[name] = why
-    return numbers, texts, left_out
+            chosen.left_out[name] = why
+            continue
+        chosen.hints[name] = Hint(
+            table.decimals.get(name, options.decimal),
+            order,
+            usual_mark=table.usual_mark,
+            text=textual and name not in unread,
+            boolean=pa.types.is_boolean(cells.type),
+            keep=True,
+        )
+    return chosen
 
 
-def instances_of(
-    numbers: dict[str, Column], texts: dict[str, Text], count: int, order: np.ndarray | None
-) -> Numbers | Record:
-    """The `count` rows of these columns, in the given order."""
-    block = Numbers(_matrix(list(numbers.values()), count, order), tuple(numbers))
-    fields: dict[str, Node] = {
-        name: text if order is None else text.take(order) for name, text in texts.items()
-    }
-    return Record(block, fields) if fields else block
+def _screen_name(name: str, cells: Cells) -> str | None:
+    reasons = [screen_name(name, numeric=numeric) for numeric in (False, True)]
+    if not any(reasons) or pa.types.is_boolean(cells.type):
+        return None
+    if not is_text(cells):
+        return reasons[True]
+    numerals = Numerals.of(without(as_strings(cells), MISSING))
+    return None if numerals.booleans.any() else reasons[not numerals.words.any()]
+
+
+def _holds_codes(cells: Cells) -> bool:
+    if not is_text(cells):
+        return False
+    zeros = mask(pc.starts_with(pc.ascii_ltrim_whitespace(cells), "0"))
+    return bool(zeros.any() and matches(as_strings(cells.filter(zeros)), ZERO_PADDED).any())
+
+
+def _text_for_model(cells: Cells) -> Text:
+    """Return text in which NA and "-" stay, since the model knows whether they are values."""
+    always = find_missing_words(None)
+    return respelled(text_of(cells, literal=True), lambda levels: without(levels, always))
 
 
 def mostly_zero(stored: int, shape: tuple[int, ...]) -> bool:
-    """Whether a matrix that was saved in full is better held sparse."""
+    """Return whether a matrix that was saved in full is better held sparse."""
     return shape[1] >= _SPARSE_WIDTH and stored <= _SPARSE_SHARE * shape[0] * shape[1]
 
 
-def _matrix(columns: list[Column], count: int, order: np.ndarray | None) -> Matrix:
-    """Columns to rows, in blocks that fit the cache, each written straight to its place."""
+def _matrix(columns: list[Cells], count: int, order: np.ndarray | None) -> Matrix:
+    """Turn columns into rows, in blocks that fit the cache, each written to its place."""
     if not columns or not count:
         return np.empty((count, len(columns)))
     kind = pa.float32() if all(column.type == pa.float32() for column in columns) else pa.float64()

@@ -6,12 +6,13 @@ from typing import Any
 from bagwise.errors import InputError, listed
 from bagwise.io.join import columns_of
 from bagwise.io.options import ReadOptions
-from bagwise.io.table.names import find_all, no_column
+from bagwise.io.table.names import no_column
 from bagwise.io.table.table import Table
+from bagwise.preprocessing.parsing.names import find_all
 
 
-def resolved(table: Table, options: ReadOptions) -> ReadOptions:
-    """The options, with each name spelt as the table spells it, and the format's own defaults."""
+def resolve_options(table: Table, options: ReadOptions) -> ReadOptions:
+    """Return the options with names spelt as the table spells them, and the format's defaults."""
     if options.for_model:
         # The model knows its columns by their names at training.
         spelt = {found: name for name, found in find_all(options.columns, table.names).items()}
@@ -37,8 +38,8 @@ def resolved(table: Table, options: ReadOptions) -> ReadOptions:
     return replace(options, **changes)
 
 
-def set_aside(table: Table, options: ReadOptions) -> dict[str, str]:
-    """The columns that the options give another job, or none."""
+def find_non_features(table: Table, options: ReadOptions) -> dict[str, str]:
+    """Return the columns that the options give another job or none, each with the reason."""
     for name in options.keep:
         if name in options.label or name in options.drop:
             other = "label" if name in options.label else "drop"

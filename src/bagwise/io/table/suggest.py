@@ -5,12 +5,11 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
+from bagwise.data.strings import is_numeric, is_text
 from bagwise.io import labels
-from bagwise.io.formats.parquet import is_numeric
-from bagwise.io.table.cells import is_text
-from bagwise.io.table.identifiers import is_whole
-from bagwise.io.table.names import words
 from bagwise.io.table.table import Table
+from bagwise.preprocessing.parsing.identifiers import is_whole
+from bagwise.preprocessing.parsing.names import words
 
 _BAGS = {"bag", "bagid", "patient", "slide", "molecule", "subject", "case", "id", "image", "wsi"}
 _LABELS = {"label", "class", "target", "y", "outcome", "diagnosis", "status", "active", "response"}
@@ -18,7 +17,7 @@ _FIRST_ROWS = 1000
 
 
 def likely_bags(table: Table, names: list[str], label: str | None) -> list[str]:
-    """The columns whose values repeat as bag ids do, the likeliest first.
+    """Return the columns whose values repeat as bag ids do, the likeliest first.
 
     The signs are a name such as `patient`, rows that come in runs, and above all a label that
     stays the same wherever the value does: rows of one bag in training and test would give it away.
@@ -32,14 +31,14 @@ def likely_bags(table: Table, names: list[str], label: str | None) -> list[str]:
             continue
         named = bool(_BAGS & set(words(name)[-1:] + words(name)[:1]))
         runs = count >= 5 and np.count_nonzero(np.diff(codes[filled])) + 1 == count
-        settles = classes is not None and _settles(codes, classes)
-        if score := 2 * named + runs + 2 * settles:
+        fixes_label = classes is not None and _fixes_label(codes, classes)
+        if score := 2 * named + runs + 2 * fixes_label:
             scores[name] = (score, count)
     return sorted(scores, key=scores.__getitem__, reverse=True)
 
 
 def likely_labels(table: Table, names: list[str], owners: np.ndarray) -> tuple[str, ...]:
-    """The columns that are named like a label, or have a few values and one for each bag."""
+    """Return the columns named like a label, or that have a few values and one for each bag."""
     named = [name for name in names if _LABELS & set(words(name))]
     counts, bags = {}, owners.max() + 1
     for name, codes in _coded(table, names):
@@ -52,7 +51,7 @@ def likely_labels(table: Table, names: list[str], owners: np.ndarray) -> tuple[s
 
 
 def _coded(table: Table, names: list[str]) -> Iterator[tuple[str, np.ndarray]]:
-    """Codes for the columns of text or whole numbers. In a wide table, only near its edges."""
+    """Code the columns of text or whole numbers; in a wide table, only those near its edges."""
     for at, name in enumerate(names):
         column = table.columns[name]
         edge = min(at, len(names) - at) < 50 or _BAGS & set(words(name))
@@ -62,8 +61,8 @@ def _coded(table: Table, names: list[str]) -> Iterator[tuple[str, np.ndarray]]:
             yield name, pd.factorize(np.asarray(column))[0]
 
 
-def _settles(codes: np.ndarray, classes: np.ndarray) -> bool:
-    """Whether rows that share a value share a label, far more surely than chance would have it."""
+def _fixes_label(codes: np.ndarray, classes: np.ndarray) -> bool:
+    """Return whether rows that share a value share a label, far beyond chance."""
     known = (codes >= 0) & (classes >= 0)
     codes, classes = codes[known], classes[known]
     count = len(np.unique(codes))

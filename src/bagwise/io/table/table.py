@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from bagwise.io.table.cells import Column
+from bagwise.data.strings import Cells, is_numeric, is_text
+from bagwise.errors import InputError
 
 
 def row_number(record: int) -> str:
@@ -18,11 +19,13 @@ class Table:
 
     name: str
     format: str
-    columns: dict[str, Column]
+    columns: dict[str, Cells]
     #: Where the file's nth record is, such as "line 12". May be slow: it serves messages.
     locate: Callable[[int], str] = row_number
     #: The decimal marks that the file is known to use.
     marks: set[str] = field(default_factory=set)
+    #: The decimal mark of each column whose mark is settled.
+    decimals: dict[str, str] = field(default_factory=dict)
     #: The decimal mark to assume where nothing shows it; `None` if it could be either.
     usual_mark: str | None = "."
     #: The columns of the bag id and the label, where the format itself says.
@@ -53,6 +56,16 @@ class Table:
 
     def place(self, row: int) -> str:
         return f"{self.name}, {self.line(row)}"
+
+    def refuse_nested(self, names: list[str]) -> None:
+        """Raise an error for the first of these columns that is neither numbers nor text."""
+        for name in names:
+            if not (is_text(cells := self.columns[name]) or is_numeric(cells)):
+                raise InputError(
+                    f"{self.name}: column {name!r} holds {cells.type}, which is neither numbers, "
+                    f"text nor vectors of one length. Leave it out with --drop {name!r}, or save "
+                    "the data as JSON Lines, which may nest."
+                )
 
     def remove(self, unwanted: np.ndarray) -> None:
         """Take out the rows of a mask, a column at a time so that the table is never held twice."""

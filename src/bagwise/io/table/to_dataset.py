@@ -12,23 +12,23 @@ from bagwise.data.tables import group_rows, nest
 from bagwise.errors import InputError, listed
 from bagwise.io import labels
 from bagwise.io.annotate import annotate, type_labels
-from bagwise.io.formats.csv import HEADERLESS
-from bagwise.io.formats.parquet import refuse_nested
+from bagwise.io.formats.csv_layout import HEADERLESS
 from bagwise.io.options import ReadOptions
-from bagwise.io.table.cells import quoted, text_of
-from bagwise.io.table.features import choose_features, instances_of
-from bagwise.io.table.roles import resolved, set_aside
+from bagwise.io.table.features import choose_features
+from bagwise.io.table.roles import find_non_features, resolve_options
 from bagwise.io.table.suggest import likely_bags, likely_labels
 from bagwise.io.table.table import Table
+from bagwise.preprocessing.parsing.cells import quoted, text_of
 
 
 def assemble(table: Table, options: ReadOptions) -> Dataset:
-    options = resolved(table, options)
-    left_out = set_aside(table, options)
+    """Group a table's rows into bags, and give each column its role."""
+    options = resolve_options(table, options)
+    left_out = find_non_features(table, options)
     names = [name for name in table.names if name not in left_out]
     roles = [name for name in options.roles if name in table.columns]
     keys = options.bag or ((options.id,) if options.id in table.columns else ())
-    refuse_nested(table, [*roles, *keys])
+    table.refuse_nested([*roles, *keys])
     if not options.bag and not options.single and not keys:
         _refuse_forgotten_bag(table, names, options)
     rows = np.arange(len(table))
@@ -42,15 +42,15 @@ def assemble(table: Table, options: ReadOptions) -> Dataset:
         _check_headerless(table, codes[0], options)
     type_labels(table, [name for name in options.label if name in roles], options)
     columns = {name: table.columns[name] for name in roles}
-    numbers, texts, leaks = choose_features(table, names, options, codes[0])
-    left_out |= leaks
-    if not numbers and not texts:
+    features = choose_features(table, names, options, codes[0])
+    left_out |= features.left_out
+    if not features.hints:
         reasons = "; ".join(f"{name!r} {why}" for name, why in list(left_out.items())[:8])
         raise InputError(
             f"{table.name} has no columns left to learn from: {reasons}. Use one with --keep."
         )
     order, levels = group_rows(codes)
-    root = nest(instances_of(numbers, texts, len(table), order), levels)
+    root = nest(features.node(len(table), order), levels)
     rows = rows if order is None else rows[order]
     if table.hollow:
         root, rows = _without_placeholders(root, rows, table)
@@ -68,8 +68,8 @@ def assemble(table: Table, options: ReadOptions) -> Dataset:
     if dataset.y is None and not options.for_model and not dataset.likely_labels:
         dataset.likely_labels = likely_labels(table, names, codes[0])
     if not options.for_model:
-        dataset.options |= {"columns": [*numbers, *texts]}
-        dataset.options |= {"text": list(texts)} if texts else {}
+        dataset.options |= {"columns": [*features.numbers, *features.texts]}
+        dataset.options |= {"text": list(features.texts)} if features.texts else {}
         dataset.options |= {} if options.bag else {"single": True}
     return dataset
 
@@ -93,7 +93,7 @@ def _refuse_forgotten_bag(table: Table, names: list[str], options: ReadOptions) 
 
 
 def _check_headerless(table: Table, owners: np.ndarray, options: ReadOptions) -> None:
-    """Nothing but the values can show that the columns are label, bag and features."""
+    """Refuse a file whose values do not show that its columns are label, bag and features."""
     classes, values, _ = labels.coded(table.columns["label"])
     one = np.full(owners.max() + 1, -1)
     np.maximum.at(one, owners, classes)
@@ -128,7 +128,7 @@ def _remove_rows_without_id(table: Table, keys: dict[str, Text]) -> np.ndarray:
 def _ids(
     table: Table, keys: dict[str, Text], single: bool
 ) -> tuple[list[np.ndarray], np.ndarray | None]:
-    """For each level of nesting, each row's bag; and the ids of the outermost bags."""
+    """Return each row's bag at each level of nesting, and the ids of the outermost bags."""
     if not keys:
         return [np.arange(len(table))], None
     texts = list(keys.values())

@@ -12,9 +12,11 @@ import pyarrow.compute as pc
 
 from bagwise.data import strings
 from bagwise.data.json_node import OBJECT
-from bagwise.data.nodes import Matrix, Text
+from bagwise.data.nodes import Text
 from bagwise.preprocessing.fields.column import Column
 from bagwise.preprocessing.fields.features import Features, Field, one_hot
+from bagwise.preprocessing.parsing.dates import to_iso
+from bagwise.preprocessing.parsing.numbers import parse_plain
 from bagwise.saved import saved
 
 MOST_LEVELS = 4096
@@ -35,10 +37,10 @@ class Vocabulary:
     def fit(
         cls, text: Text, bags: np.ndarray, fewest_bags: int = 1, most: int = MOST_LEVELS
     ) -> Self:
-        symbols = text.levels.filter(strings.matches(text.levels, r"^\pL\pL?$"))
+        symbols = text.levels.filter(strings.matches(text.levels, r"\pL\pL?"))
         cased = len(pc.unique(pc.utf8_lower(symbols))) < len(symbols)
-        text = strings.respelled(text, partial(_normal, cased=cased))
-        counts = strings.bag_counts(text, bags)
+        text = text if cased else strings.respelled(text, pc.utf8_lower)
+        counts = strings.count_bags(text, bags)
         common = counts >= max(fewest_bags, 1 if len(counts) <= _ALL_LEVELS else 2)
         table = pa.table({"level": text.levels.filter(common), "count": counts[common]})
         ranked = table.sort_by([("count", "descending"), ("level", "ascending")])
@@ -48,29 +50,35 @@ class Vocabulary:
     def _array(self) -> pa.Array:
         return pa.array(self.levels, pa.large_string())
 
-    def rows(self, text: Text) -> Matrix:
-        found = pc.index_in(_normal(text.levels, self.cased), self._array).fill_null(-1)
-        return one_hot(strings.per_row(text, found.to_numpy(), -1), len(self.levels))
+    def find(self, text: Text) -> np.ndarray:
+        """Return each row's level, or -1. An unknown "07" or "7.0" takes the level "7"."""
+        given = text.levels if self.cased else pc.utf8_lower(text.levels)
+        found = pc.index_in(given, self._array)
+        if found.null_count:
+            found = pc.coalesce(found, pc.index_in(_shortest(given), _shortest(self._array)))
+        return strings.per_row(text, found.fill_null(-1).to_numpy(), -1)
 
     def names(self, path: str) -> list[str]:
         return [f"{path or 'value'} = {level}" for level in self.levels]
 
     def add(self, text: Text, path: str, out: Features) -> None:
-        if self.levels and not out.measuring:
-            out.blocks.append((partial(self.names, path), self.rows(text)))
+        """Add a 0/1 column for each level."""
+        if self.levels and not out.numbers_only:
+            block = one_hot(self.find(text), len(self.levels))
+            out.blocks.append((partial(self.names, path), block))
 
 
-def _normal(levels: pa.Array, cased: bool) -> pa.Array:
-    """One spelling for each value, so that "07" in one file is the 7.0 of another."""
-    numeric = strings.matches(levels, r"^[+-]?(?:0\d{1,14}|\d{1,9}\.\d{0,5}0)$")
-    if numeric.any():
-        plain = strings.spelled(strings.numbers_in(levels.filter(numeric)))
-        levels = pc.replace_with_mask(levels, numeric, plain)
-    return levels if cased else pc.utf8_lower(levels)
+def _shortest(levels: pa.Array) -> pa.Array:
+    """Remove the zeros that lead or trail a number, as a spreadsheet does."""
+    padded = strings.matches(levels, r"[+-]?(?:0\d{1,14}|\d{1,9}\.\d{0,5}0)")
+    if not padded.any():
+        return levels
+    plain = strings.as_strings(pa.array(parse_plain(levels.filter(padded))))
+    return pc.replace_with_mask(levels, padded, plain)
 
 
 def plain_text(column: Column, expected: str) -> Text:
-    """The values as strings. A record cannot be one."""
+    """Return the values as strings, and refuse a record."""
     if (records := column.types == OBJECT).any():
         column.refuse(records, expected)
     return column.text
@@ -80,6 +88,18 @@ def plain_text(column: Column, expected: str) -> Text:
 @dataclass(frozen=True, eq=False)
 class Category(Field):
     vocabulary: Vocabulary
+    #: The order of day and month, if the values are dates that were not written year first.
+    dates: str | None
+
+    @classmethod
+    def fit(cls, column: Column) -> Self:
+        order = column.choose_order() if column.holds_dates else None
+        return cls(Vocabulary.fit(cls._text(column, order), column.bags), order)
 
     def encode(self, column: Column, out: Features) -> None:
-        self.vocabulary.add(plain_text(column, "a category"), column.path, out)
+        self.vocabulary.add(self._text(column, self.dates), column.path, out)
+
+    @staticmethod
+    def _text(column: Column, order: str | None) -> Text:
+        text = plain_text(column, "a category")
+        return to_iso(text, column.choose_order(order)) if order else text

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NoReturn, Self
+from typing import Any, NoReturn, Self
 
 import numpy as np
 import pyarrow as pa
@@ -13,14 +13,20 @@ import pyarrow.compute as pc
 
 from bagwise.data import strings
 from bagwise.data.bags import Bags
+from bagwise.data.hints import OTHER_COLUMNS, Hint, find_hints
 from bagwise.data.json_node import ABSENT, BOOLEAN, LIST, NULL, NUMBER, OBJECT, Json, no_text
 from bagwise.data.nodes import Bag, Node, Numbers, Record, Text, dense, offsets_of, ranges
-from bagwise.errors import InputError, listed
+from bagwise.errors import InputError
+from bagwise.preprocessing.parsing import dates
+from bagwise.preprocessing.parsing.ambiguity import Describe
+from bagwise.preprocessing.parsing.cells import MISSING, without
+from bagwise.preprocessing.parsing.names import match_columns, path_key
+from bagwise.preprocessing.parsing.numbers import ZERO_PADDED, Numerals, is_numeric_column
 
 #: The key under which a plain value stands, in a field that holds records elsewhere.
 PLAIN = "(value)"
 
-_TRUTHS = pa.array(["false", "true"], pa.large_string())
+_BOOLEANS = pa.array(["false", "true"], pa.large_string())
 
 
 def joined(path: str, key: str) -> str:
@@ -37,13 +43,15 @@ class Column:
     #: For each row, the position of its bag.
     bags: np.ndarray
     ids: np.ndarray
+    hints: Mapping[str, Hint]
     path: str = ""
 
     @classmethod
     def of(cls, bags: Bags) -> Self:
-        """The instances of bags."""
+        """Return the instances of bags."""
         child = bags.root.child
-        return cls(_viewable(child), np.arange(len(child)), bags.root.owners, bags.ids)
+        rows = np.arange(len(child))
+        return cls(_viewable(child), rows, bags.root.owners, bags.ids, find_hints(child))
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -67,46 +75,122 @@ class Column:
         if not isinstance(self.node, Json):
             return no_text(len(self))
         text = Text(self._picked(self.node.text.codes, -1), self.node.text.levels)
-        return strings.respelled(strings.in_use(text), strings.tidied)
+        return strings.respelled(strings.in_use(text), strings.normalise)
+
+    @property
+    def hint(self) -> Hint:
+        """What the reader knew about these values."""
+        keys = (self.path, path_key(self.path), OTHER_COLUMNS)
+        return next((self.hints[key] for key in keys if key in self.hints), Hint())
 
     @cached_property
-    def numbers(self) -> np.ndarray:
-        """The values that are or spell numbers or booleans; NaN for the others."""
+    def typed(self) -> np.ndarray:
+        """The values that are numbers or booleans, and not strings; NaN for the others."""
         if not isinstance(self.node, Json):
             return np.full(len(self), np.nan)
-        values, text = self._picked(self.node.number, np.nan), self.strings
-        if not len(text.levels):
-            return values
-        spelled = strings.per_row(text, strings.numbers_in(text.levels), np.nan)
-        return np.where(text.codes < 0, values, spelled)
+        return self._picked(self.node.number, np.nan)
+
+    @cached_property
+    def numerals(self) -> Numerals:
+        """The levels of `strings`, examined as numbers."""
+        return Numerals.of(without(self.strings.levels, MISSING))
 
     @cached_property
     def words(self) -> Text:
-        """The strings that spell neither a number nor a missing value."""
+        """The strings that spell neither a number, a boolean nor a missing value."""
         text = self.strings
-        if not len(text.levels):
+        if not len(text.levels) or self.numerals.words.all():
             return text
-        blank = strings.per_row(text, strings.matches(text.levels, strings.BLANK), True)
-        codes = np.where(blank | ~np.isnan(self.numbers), -1, text.codes)
-        return strings.in_use(Text(codes, text.levels))
+        worded = strings.per_row(text, self.numerals.words, False)
+        return strings.in_use(Text(np.where(worded, text.codes, -1), text.levels))
+
+    @cached_property
+    def rough_numbers(self) -> np.ndarray:
+        """The numbers, by the likelier decimal mark: enough to tell the kind of the field."""
+        if len(self.words.levels) == len(self.strings.levels):
+            return self.typed
+        return self._with_spelt(self.numerals.approximate())
+
+    @cached_property
+    def holds_numbers(self) -> bool:
+        """Whether the values are numbers or booleans, though a few words may be among them."""
+        numbers, worded = self.rough_numbers, int((self.words.codes >= 0).sum())
+        known = np.isfinite(numbers)
+        if self.hint.text or not known.any():
+            return False
+        padded = strings.matches(self.strings.levels, ZERO_PADDED).any()
+        if padded and not (self.types == NUMBER).any():
+            return False
+        known &= ~self.booleans if worded else True
+        return is_numeric_column(numbers[known], worded, len(self.words.levels))
+
+    @cached_property
+    def holds_dates(self) -> bool:
+        """Whether the words are all dates."""
+        return dates.holds_dates(self.words.levels)
+
+    @property
+    def booleans(self) -> np.ndarray:
+        """The rows that are or spell true or false."""
+        spelt = len(self.strings.levels) and strings.per_row(
+            self.strings, self.numerals.booleans, 0
+        )
+        return (self.types == BOOLEAN) | np.asarray(spelt, bool)
+
+    def choose_mark(self, trained: str | None = None) -> str | None:
+        """Return the decimal mark of these values, given the one that training had."""
+        if not len(self.strings.levels):
+            return self.hint.decimal
+        return self.numerals.choose_mark(self.describer(self.strings), self.hint, trained)
+
+    def choose_order(self, trained: str | None = None) -> str | None:
+        """Return the order of day and month in these values, given the one that training had."""
+        describe = self.describer(self.words)
+        return dates.choose_order(self.words.levels, describe, self.hint.dates, trained)
+
+    def numbers(self, trained: str | None = None) -> np.ndarray:
+        """Return the values that are or spell numbers or booleans, and NaN for the others."""
+        if len(self.words.levels) == len(self.strings.levels):
+            return self.typed
+        return self._with_spelt(self.numerals.parse(self.choose_mark(trained)))
+
+    def hinted(self, **changes: Any) -> Column:
+        """Return the column with a changed hint."""
+        return replace(self, hints={**self.hints, self.path: replace(self.hint, **changes)})
+
+    def without(self, words: Sequence[str]) -> Column:
+        """Return the column with null in place of these strings."""
+        if not words or not len(self.strings.levels):
+            return self
+        text = strings.respelled(self.strings, lambda levels: without(levels, words))
+        if text is self.strings:
+            return self
+        types = np.where(text.codes < self.strings.codes.clip(max=0), NULL, self.types)
+        rows = np.where(types == ABSENT, -1, np.arange(len(self)))
+        return replace(self, node=Json.of(types, self.typed, text), rows=rows)
+
+    def _with_spelt(self, of_levels: np.ndarray) -> np.ndarray:
+        spelt = strings.per_row(self.strings, of_levels, np.nan)
+        return np.where(self.strings.codes < 0, self.typed, spelt)
 
     @cached_property
     def text(self) -> Text:
         """Every plain value as a string."""
         text = self.strings
         numeric = (self.types == NUMBER) & (text.codes < 0)
-        truths = self.types == BOOLEAN
-        if not (numeric | truths).any():
+        booleans = self.types == BOOLEAN
+        if not (numeric | booleans).any():
             return text
-        distinct, positions = np.unique(self.numbers[numeric], return_inverse=True)
+        distinct, positions = np.unique(self.typed[numeric], return_inverse=True)
         codes = text.codes.astype(np.int64)
-        codes[truths] = len(text.levels) + self.numbers[truths]
-        codes[numeric] = len(text.levels) + len(_TRUTHS) + positions
-        merged = Text.of(pa.concat_arrays([text.levels, _TRUTHS, strings.spelled(distinct)]))
+        codes[booleans] = len(text.levels) + self.typed[booleans]
+        codes[numeric] = len(text.levels) + len(_BOOLEANS) + positions
+        spelt = strings.as_strings(pa.array(distinct))
+        merged = Text.of(pa.concat_arrays([text.levels, _BOOLEANS, spelt]))
         return strings.in_use(Text(np.where(codes < 0, -1, merged.codes[codes]), merged.levels))
 
     def items(self, *, at_least_one: bool = False) -> tuple[np.ndarray, Column]:
-        """The offsets and items of lists. Any other value is a list of one, and null is empty."""
+        """Return the offsets and items of lists. Null is empty, and any other value one item."""
         if isinstance(self.node, Bag):
             child = self.node.child
             inner = self._inner(_viewable(child), np.arange(len(child)), self.node.owners)
@@ -128,15 +212,17 @@ class Column:
         return offsets_of(sizes + alone), self._inner(child, rows, owners)
 
     def entries(self) -> tuple[np.ndarray, Text, Column]:
-        """For each entry of these JSON objects: its row here, its key and its value."""
+        """Return for each entry of these JSON objects its row here, its key and its value."""
         sizes, child, rows = self._members(self.types == OBJECT)
         owners = np.repeat(np.arange(len(self)), sizes)
         return owners, strings.in_use(child.keys.take(rows)), self._inner(child, rows, owners)
 
     def fields(self, names: Sequence[str]) -> Iterator[Column]:
-        """The values under each key. A table must have a column of that name, in any case."""
+        """Yield the values under each key. A table must have a column of that name, in any case."""
+        if not names:
+            return
         if (table := self.table) is not None and len(self):
-            for name, found in zip(names, self.matched(names), strict=True):
+            for name, found in zip(names, match_columns(names, table.key_names()), strict=True):
                 yield replace(self, node=_table_column(table, found), path=joined(self.path, name))
             return
         owners, keys, values = self.entries()
@@ -153,31 +239,29 @@ class Column:
             rows[owners[chosen]] = values.rows[chosen]
             yield replace(self, node=values.node, rows=rows, path=joined(self.path, name))
 
-    def matched(self, names: Sequence[str]) -> list[str]:
-        """How this table spells the names of columns."""
-        table = self.table
-        given = set() if table is None else {*(table.numbers.names or ()), *table.fields}
-        loosely = {name.strip().casefold(): name for name in sorted(given)}
-        found = [n if n in given else loosely.get(n.strip().casefold()) for n in names]
-        if absent := [name for name, match in zip(names, found, strict=True) if match is None]:
-            raise InputError(f"The data lacks columns that the model uses: {listed(absent)}.")
-        return [match for match in found if match is not None]
-
     def take(self, rows: np.ndarray) -> Column:
         return replace(self, rows=self.rows[rows], bags=self.bags[rows])
 
-    def example(self, rows: np.ndarray) -> str:
-        """The record, path and value of the first of the marked rows, for a message."""
+    def locate(self, rows: np.ndarray) -> tuple[str, str]:
+        """Return the record and the value of the first of the marked rows, for a message."""
         row = int(rows.argmax())
         at = int(self.rows[row])
-        value = repr(self.node.take(slice(at, at + 1)).to_python()[0])
+        value = repr(self.node.take(slice(at, at + 1)).to_python()[0])[:60]
         if self.types[row] >= LIST:
             value = "a list" if self.types[row] == LIST else "a record"
-        where = f"in {self.path!r}" if self.path else "as an instance"
-        return f"Record {str(self.ids[self.bags[row]])!r} has {value[:60]} {where}"
+        return f"Record {str(self.ids[self.bags[row]])!r}", value
+
+    def example(self, rows: np.ndarray, verb: str = " has") -> str:
+        """Return the record, value and path of the first of the marked rows, as one phrase."""
+        record, value = self.locate(rows)
+        return f"{record}{verb} {value} {f'in {self.path!r}' if self.path else 'as an instance'}"
+
+    def describer(self, text: Text) -> Describe:
+        """Return a function that names a row with a given level of `text`."""
+        return lambda level: self.example(text.codes == level, ":")
 
     def refuse(self, rows: np.ndarray, expected: str) -> NoReturn:
-        """Report the values that do not fit the field."""
+        """Raise an error for the marked rows, whose values do not fit the field."""
         others = f" ({int(rows.sum()):,} values do not fit)" if rows.sum() > 1 else ""
         raise InputError(
             f"{self.example(rows)}, where the model expects {expected}{others}. Correct the value, "
@@ -192,7 +276,7 @@ class Column:
         return picked
 
     def _members(self, holders: np.ndarray) -> tuple[np.ndarray, Json, np.ndarray]:
-        """The number of members of each marked row, the next depth, and their rows in it."""
+        """Return the number of members of each marked row, the next depth, and their rows in it."""
         node = self.node if isinstance(self.node, Json) else Json.of_numbers(np.empty(0))
         offsets, child = node.members
         starts = offsets[self.rows]

@@ -1,4 +1,4 @@
-"""What fields produce, and how the products of one level are put side by side."""
+"""The features that fields produce, and how those of one level are put side by side."""
 
 from __future__ import annotations
 
@@ -29,22 +29,22 @@ Names = Callable[[], Sequence[str]] | None
 class Features:
     """Collects the features of the rows of one level."""
 
-    #: Whether only `measures` are wanted, so that fields can skip the rest.
-    measuring: bool = False
+    #: Whether only `numbers` are wanted, so that fields can skip the rest.
+    numbers_only: bool = False
     #: Numbers still to be scaled, by name.
-    measures: list[tuple[str, np.ndarray]] = field(default_factory=list)
+    numbers: list[tuple[str, np.ndarray]] = field(default_factory=list)
     #: Finished columns, dense or CSR.
     blocks: list[tuple[Names, Matrix]] = field(default_factory=list)
     #: Each list's path, its offsets, and the features of its items.
     lists: list[tuple[str, np.ndarray, Features]] = field(default_factory=list)
 
     def node(self, rows: int) -> Node:
-        """One dense block, one sparse block and the lists, as far as there are any."""
+        """Return one dense block, one sparse block and the lists, as far as there are any."""
         full = [block for _, block in self.blocks if not sparse.issparse(block)]
-        thin = [block for _, block in self.blocks if sparse.issparse(block)]
+        csr = [block for _, block in self.blocks if sparse.issparse(block)]
         numbers = Numbers(hstack(full) if full else np.empty((rows, 0), np.float32))
-        fields: dict[str, Node] = {SPARSE: Numbers(hstack(thin))} if thin else {}
-        if not self.lists and not (full and thin):
+        fields: dict[str, Node] = {SPARSE: Numbers(hstack(csr))} if csr else {}
+        if not self.lists and not (full and csr):
             return fields.get(SPARSE, numbers)
         for number, (path, offsets, items) in enumerate(self.lists):
             name = f"{path}[{number}]" if f"{path}[]" in fields else f"{path}[]"
@@ -52,7 +52,7 @@ class Features:
         return Record(numbers, fields)
 
     def named(self) -> list[tuple[Sequence[str], Matrix]]:
-        """The blocks whose columns have names, with those of lists averaged over their items."""
+        """Return the blocks whose columns have names, those of lists averaged over their items."""
         blocks = [(names(), block) for names, block in self.blocks if names is not None]
         for _, offsets, items in self.lists:
             blocks += [(names, segment_mean(block, offsets)) for names, block in items.named()]
@@ -60,11 +60,7 @@ class Features:
 
     def add_means(self, offsets: np.ndarray, items: Features) -> None:
         """Add the features of runs of items, each run averaged into one row."""
-        for name, values in items.measures:
-            known = ~np.isnan(values)
-            with np.errstate(invalid="ignore"):
-                total = segment_mean(np.where(known, values, 0), offsets)
-                self.measures.append((name, total / segment_mean(known, offsets)))
+        self.numbers += [(name, mean_of_known(values, offsets)) for name, values in items.numbers]
         for names, block in items.blocks:
             means = segment_mean(block, offsets)
             self.blocks.append((names, means.sorted_indices() if sparse.issparse(means) else means))
@@ -94,6 +90,8 @@ class Slot:
     #: Whether to mark rows that have no value, and whether to tell null from an absent key.
     marks_missing: bool = False
     marks_null: bool = False
+    #: The strings that stand for a missing value.
+    missing_words: tuple[str, ...] = ()
 
     def encode(self, column: Column, out: Features) -> None:
         if self.field is None:
@@ -101,10 +99,11 @@ class Slot:
         if self.kind not in ("list", "vector") and (column.types == LIST).any():
             # Training saw single values here. Several count as their mean.
             offsets, items = column.items(at_least_one=True)
-            inner = Features(out.measuring)
+            inner = Features(out.numbers_only)
             self.encode(items, inner)
             out.add_means(offsets, inner)
             return
+        column = column.without(self.missing_words)
         self.field.encode(column, out)
         if self.marks_missing:
             missing = np.where(column.types <= NULL, 0, -1)
@@ -114,7 +113,7 @@ class Slot:
             out.blocks.append((lambda: [f"{column.path} is null"], one_hot(null, 1)))
 
     def outline(self, path: str, depth: int) -> Iterator[dict[str, Any]]:
-        """A line for this field, then those of the fields inside it."""
+        """Yield a line for this field, then those of the fields inside it."""
         yield {
             "path": path,
             "name": self.name,
@@ -134,43 +133,50 @@ class Holder(Field):
 
     @abstractmethod
     def slots(self, path: str) -> Iterator[tuple[str, Slot]]:
-        """The fields inside, each with its path."""
+        """Yield the fields inside, each with its path."""
 
 
 @saved("Level")
 @dataclass(frozen=True, eq=False)
 class Level:
-    """The instances of bags, or the items of a list, and the scaler of all their measures."""
+    """The instances of bags, or the items of a list, and the scaler of all their numbers."""
 
     slot: Slot
     scaler: Scaler | None
 
     @classmethod
     def fit(cls, slot: Slot, column: Column, scale: str) -> Self:
-        out = Features(measuring=True)
+        out = Features(numbers_only=True)
         slot.encode(column, out)
-        return cls(slot, Scaler.fit(_measures(out), scale) if out.measures else None)
+        return cls(slot, Scaler.fit(_stack(out), scale) if out.numbers else None)
 
     def features(self, column: Column) -> Features:
-        """With the measures scaled, as the first block."""
+        """Encode the values, with the scaled numbers as the first block."""
         out = Features()
         self.slot.encode(column, out)
         if (scaler := self.scaler) is not None:
-            names = [name for name, _ in out.measures]
+            names = [name for name, _ in out.numbers]
             kept = range(len(names)) if scaler.used is None else scaler.used
             named = [
                 *(names[at] for at in kept),
                 *(f"{names[at]} is missing" for at in scaler.gaps),
             ]
-            out.blocks.insert(0, (lambda: named, scaler.transform(_measures(out)).values))
+            out.blocks.insert(0, (lambda: named, scaler.transform(_stack(out)).values))
         return out
 
 
+def mean_of_known(values: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+    """Average each run of values without its NaNs. A run of nothing else gives NaN."""
+    known = ~np.isnan(values)
+    with np.errstate(invalid="ignore"):
+        return segment_mean(np.where(known, values, 0), offsets) / segment_mean(known, offsets)
+
+
 def one_hot(columns: np.ndarray, width: int) -> Matrix:
-    """A 1 in the given column of each row; nothing where that is negative."""
+    """Return sparse rows with a 1 in the given column, or nothing where that is negative."""
     known = columns >= 0
     return csr_rows(np.ones(known.sum(), np.float32), columns[known], offsets_of(known), width)
 
 
-def _measures(out: Features) -> Numbers:
-    return Numbers(np.stack([values for _, values in out.measures], axis=1, dtype=np.float64))
+def _stack(out: Features) -> Numbers:
+    return Numbers(np.stack([values for _, values in out.numbers], axis=1, dtype=np.float64))

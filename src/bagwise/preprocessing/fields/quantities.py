@@ -9,70 +9,90 @@ import numpy as np
 
 from bagwise.data import strings
 from bagwise.data.json_node import LIST
-from bagwise.data.nodes import Text, ranges
-from bagwise.errors import InputError
+from bagwise.data.nodes import ranges
 from bagwise.preprocessing.fields.categories import Vocabulary
 from bagwise.preprocessing.fields.column import Column
 from bagwise.preprocessing.fields.features import Features, Field, one_hot
-from bagwise.preprocessing.timestamps import day_comes_first, seconds_in
+from bagwise.preprocessing.parsing.dates import parse_dates, unix_seconds
 from bagwise.saved import saved
 
 _MOST_CODES = 64
+_SAMPLE_VALUES = 2**16
 _DAY = 86_400
 _CYCLES = {"day": _DAY, "week": 7 * _DAY, "year": 365.2425 * _DAY}
 
 
-def numbers_of(column: Column, *, allow_words: bool = False) -> np.ndarray:
-    """The values as numbers, with NaN for a missing one. Any other value is an error."""
-    misfits = column.types >= LIST
-    if not allow_words:
+def numbers_of(column: Column, decimal: str | None = None, *, words: bool = False) -> np.ndarray:
+    """Return the values as numbers, with NaN for a missing one, and refuse any other value.
+
+    `decimal` is the mark that training had. If `words`, a word too is NaN.
+    """
+    values = column.numbers(decimal)
+    misfits = (column.types >= LIST) | np.isinf(values)
+    if not words:
         misfits |= column.words.codes >= 0
     if misfits.any():
         column.refuse(misfits, "a number")
-    return column.numbers
+    return values
 
 
 @saved("NumberField")
 @dataclass(frozen=True, eq=False)
 class Number(Field):
-    #: Whether the values span so many orders of magnitude that their logarithm is taken.
+    #: Whether the value is a feature, and whether its logarithm is one.
+    linear: bool
     logarithm: bool
     #: Whole numbers that recur and may be codes, such as ports. Each also has a 0/1 column.
     codes: np.ndarray
     #: The words that training found among the numbers, if it found any.
     words: Vocabulary | None
+    #: The decimal mark, if training showed one.
+    decimal: str | None
 
     @classmethod
     def fit(cls, column: Column, *, strict: bool = False) -> Self:
-        """If `strict`, the field is a plain quantity: it has no codes, and a word is an error."""
-        values = numbers_of(column, allow_words=not strict)
+        """Learn from training values. If `strict`, there are no codes, and a word is an error."""
+        values = numbers_of(column, words=not strict)
         values = values[~np.isnan(values)]
-        distinct, counts = np.unique(values, return_counts=True)
+        largest = np.abs(values).max(initial=0)
+        if len(values) > _SAMPLE_VALUES:
+            values = np.random.default_rng(0).choice(values, _SAMPLE_VALUES)
         sizes = np.abs(values[values != 0]).clip(max=1e300)
-        logarithm = len(sizes) > 0 and sizes.max() > 100 * max(np.median(sizes), 1)
-        common = np.argsort(-counts, kind="stable")[:_MOST_CODES]
-        common = common[counts[common] >= 3]
-        coded = (
-            not strict
-            and len(distinct) > 2
-            and (distinct == np.round(distinct)).all()
-            and counts[common].sum() >= 0.9 * len(values)
-            and len(values) >= 8 * len(common)
-        )
+        logarithm = len(sizes) > 0 and largest > 100 * max(np.median(sizes), 1)
+        codes = np.empty(0) if strict else _find_codes(values)
         words = Vocabulary.fit(column.words, column.bags) if len(column.words.levels) else None
-        return cls(bool(logarithm), np.sort(distinct[common]) if coded else np.empty(0), words)
+        return cls(True, bool(logarithm), codes, words, column.choose_mark())
 
     def encode(self, column: Column, out: Features) -> None:
-        values = numbers_of(column, allow_words=self.words is not None)
+        values = numbers_of(column, self.decimal, words=self.words is not None)
         name = column.path or "value"
-        scaled = np.sign(values) * np.log1p(np.abs(values)) if self.logarithm else values
-        out.measures.append((name, scaled))
-        if len(self.codes) and not out.measuring:
+        if self.words is not None:
+            values = np.where(self.words.find(column.strings) < 0, values, np.nan)
+        if self.linear:
+            out.numbers.append((name, values))
+        if self.logarithm:
+            logarithms = np.sign(values) * np.log1p(np.abs(values))
+            out.numbers.append((f"{name}, logarithm" if self.linear else name, logarithms))
+        if len(self.codes) and not out.numbers_only:
             at = np.searchsorted(self.codes, values).clip(max=len(self.codes) - 1)
             block = one_hot(np.where(self.codes[at] == values, at, -1), len(self.codes))
             out.blocks.append((lambda: [f"{name} = {code:.0f}" for code in self.codes], block))
         if self.words is not None:
-            self.words.add(column.words, name, out)
+            self.words.add(column.strings, name, out)
+
+
+def _find_codes(values: np.ndarray) -> np.ndarray:
+    """Return the commonest whole numbers, if nearly all values are among them."""
+    distinct, counts = np.unique(values, return_counts=True)
+    common = np.argsort(-counts, kind="stable")[:_MOST_CODES]
+    common = common[counts[common] >= 3]
+    coded = (
+        len(distinct) > 2
+        and (distinct == np.round(distinct)).all()
+        and counts[common].sum() >= 0.9 * len(values)
+        and len(values) >= 8 * len(common)
+    )
+    return np.sort(distinct[common]) if coded else np.empty(0)
 
 
 @saved("VectorField")
@@ -94,7 +114,7 @@ class Vector(Field):
             column.refuse(misfits, f"a list of {self.length} numbers")
         values = np.full((len(column), self.length), np.nan)
         values.ravel()[ranges(np.arange(len(column)) * self.length, sizes)] = numbers_of(items)
-        out.measures += [(f"{column.path}[{at}]", values[:, at]) for at in range(self.length)]
+        out.numbers += [(f"{column.path}[{at}]", values[:, at]) for at in range(self.length)]
 
 
 @saved("TimestampField")
@@ -102,39 +122,35 @@ class Vector(Field):
 class Timestamp(Field):
     """A moment, and its place in the day, the week and the year, in UTC."""
 
-    day_first: bool
+    #: The order of day and month, "dmy" or "mdy", if training showed one.
+    dates: str | None
     #: The cycles that the training data went through, and so can tell something about.
     cycles: tuple[str, ...]
 
     @classmethod
     def fit(cls, column: Column) -> Self:
-        day_first = day_comes_first(column.words.levels)
-        if day_first is None:
-            raise InputError(
-                f"{column.example(column.words.codes >= 0)}, and no date there tells whether the "
-                "day or the month comes first. Write the dates as 2024-01-31."
-            )
-        seconds = _seconds(column, day_first)
+        order = column.choose_order()
+        seconds = _seconds(column, order)
         seconds = seconds[~np.isnan(seconds)]
         span = np.ptp(seconds) if len(seconds) else 0
         cycles = [name for name, length in _CYCLES.items() if span >= length / 2]
-        return cls(day_first, tuple(cycles))
+        return cls(order, tuple(cycles))
 
     def encode(self, column: Column, out: Features) -> None:
-        seconds = _seconds(column, self.day_first)
-        out.measures.append((column.path, seconds))
+        seconds = _seconds(column, self.dates)
+        out.numbers.append((column.path, seconds))
         for name in self.cycles:
             angle = np.nan_to_num(seconds) % _CYCLES[name] * (2 * np.pi / _CYCLES[name])
             known = ~np.isnan(seconds)
-            out.measures.append((f"{column.path}, sine of {name}", np.sin(angle) * known))
-            out.measures.append((f"{column.path}, cosine of {name}", np.cos(angle) * known))
+            out.numbers.append((f"{column.path}, sine of {name}", np.sin(angle) * known))
+            out.numbers.append((f"{column.path}, cosine of {name}", np.cos(angle) * known))
 
 
-def _seconds(column: Column, day_first: bool) -> np.ndarray:
-    """Since 1970. A number counts seconds or, if too large for that, milliseconds."""
-    words: Text = column.words
-    written = strings.per_row(words, seconds_in(words.levels, day_first), np.nan)
+def _seconds(column: Column, trained: str | None) -> np.ndarray:
+    """Return the seconds since 1970, and refuse a value that is neither a date nor a number."""
+    words = column.words
+    written = parse_dates(words.levels, column.choose_order(trained))
+    written = strings.per_row(words, written, np.nan)
     if (misfits := (column.types >= LIST) | ((words.codes >= 0) & np.isnan(written))).any():
         column.refuse(misfits, "a date or time")
-    counted = np.where(np.abs(column.numbers) > 1e11, column.numbers / 1000, column.numbers)
-    return np.where(words.codes >= 0, written, counted)
+    return np.where(words.codes >= 0, written, unix_seconds(numbers_of(column, words=True)))

@@ -10,12 +10,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from bagwise.data.json_node import NULL, OBJECT, Json
+from bagwise.data.json_node import LIST, NULL, OBJECT, Json
 from bagwise.data.nodes import Numbers, offsets_of
 from bagwise.errors import InputError
 from bagwise.preprocessing.fields.column import PLAIN, Column, joined
-from bagwise.preprocessing.fields.features import Features, Holder, Level, Slot
+from bagwise.preprocessing.fields.features import Features, Holder, Level, Slot, mean_of_known
 from bagwise.preprocessing.fields.quantities import numbers_of
+from bagwise.preprocessing.parsing.names import match_columns
 from bagwise.preprocessing.scaling import Scaler
 from bagwise.saved import saved
 
@@ -30,8 +31,8 @@ class List(Holder):
 
     def encode(self, column: Column, out: Features) -> None:
         offsets, items = column.items()
-        out.measures.append((f"{column.path or 'list'}, items", np.log1p(np.diff(offsets))))
-        if not out.measuring and self.items.slot.field is not None:
+        out.numbers.append((f"{column.path or 'list'}, items", np.log1p(np.diff(offsets))))
+        if not out.numbers_only and self.items.slot.field is not None:
             _add_list(column.path, offsets, self.items.features(items), out)
 
     def slots(self, path: str) -> Iterator[tuple[str, Slot]]:
@@ -52,7 +53,7 @@ class Entries:
 
     @staticmethod
     def of(column: Column, apart: Sequence[str]) -> tuple[np.ndarray, Column, Column]:
-        """The offsets, keys and values of all entries but those under the keys `apart`."""
+        """Return the offsets, keys and values of all entries but those under the keys `apart`."""
         owners, keys, values = column.entries()
         known = pc.is_in(keys.levels, pa.array(apart, pa.large_string()))
         rest = np.flatnonzero(~known.to_numpy(zero_copy_only=False)[keys.codes])
@@ -67,8 +68,8 @@ class Entries:
 
     def encode(self, column: Column, apart: Sequence[str], out: Features) -> None:
         offsets, keys, values = self.of(column, apart)
-        out.measures.append((f"{column.path or 'record'}, keys", np.log1p(np.diff(offsets))))
-        if not out.measuring:
+        out.numbers.append((f"{column.path or 'record'}, keys", np.log1p(np.diff(offsets))))
+        if not out.numbers_only:
             both, more = self.keys.features(keys), self.values.features(values)
             both.blocks += more.blocks
             both.lists += more.lists
@@ -78,47 +79,58 @@ class Entries:
 @saved("NumberColumns")
 @dataclass(frozen=True, eq=False)
 class NumberColumns:
-    """The numeric columns of a table, which are scaled as one matrix."""
+    """The numeric fields of a row or a record, which are scaled as one matrix."""
 
     scaler: Scaler
     #: For each of the scaler's `gaps`, the share of rows that have a value.
     filled: np.ndarray
+    #: The decimal mark of each column for which training showed one.
+    decimals: dict[str, str]
+    #: The columns that hold true and false.
+    booleans: tuple[str, ...]
 
     @classmethod
-    def fit(cls, numbers: Numbers, scale: str) -> Self:
+    def fit(
+        cls, numbers: Numbers, scale: str, decimals: dict[str, str], booleans: tuple[str, ...]
+    ) -> Self:
         scaler = Scaler.fit(numbers, scale)
-        if not len(scaler.gaps):
-            return cls(scaler, np.empty(0))
         step = max(1, 2**22 // numbers.width)
         marks = np.zeros(len(scaler.gaps))
-        for start in range(0, len(numbers), step):
+        for start in range(0, len(numbers) if len(marks) else 0, step):
             selected = scaler.select(numbers.take(slice(start, start + step)))
             marks += selected[:, -len(marks) :].sum(axis=0, dtype=np.float64)
-        return cls(scaler, 1 - marks / len(numbers))
+        return cls(scaler, 1 - marks / len(numbers), decimals, booleans)
 
     def numbers(self, column: Column) -> Numbers:
-        """The unscaled columns, which new data may hold as text or as JSON."""
+        """Return the unscaled columns, which new data may hold as text or as JSON."""
         names, table = self.scaler.names, column.table
         if not len(column):
             return Numbers(np.empty((0, self.scaler.width)), names)
         if table is not None and (
-            not table.fields or (names and table.fields.keys().isdisjoint(column.matched(names)))
+            not table.fields
+            or (names and table.fields.keys().isdisjoint(match_columns(names, table.key_names())))
         ):
             return table.numbers
         if names is None:
             raise InputError("The model takes rows of numbers, but these bags hold other data.")
         if (misfits := (column.types > NULL) & (column.types != OBJECT)).any():
             column.refuse(misfits, "a row of numbers")
-        return Numbers(np.column_stack([numbers_of(one) for one in column.fields(names)]), names)
+        return Numbers(np.column_stack(list(map(self._parse, column.fields(names)))), names)
+
+    def _parse(self, column: Column) -> np.ndarray:
+        if not (column.types == LIST).any():
+            return numbers_of(column, self.decimals.get(column.path))
+        offsets, items = column.items(at_least_one=True)
+        return mean_of_known(self._parse(items), offsets)
 
     def slots(self) -> list[Slot]:
-        """A slot for each column, to be listed but not encoded."""
+        """Return a slot for each column, to be listed but not encoded."""
         scaler = self.scaler
         whole = replace(scaler, used=None, gaps=np.empty(0, np.int64)).feature_names
         filled = {whole[at]: share for at, share in zip(scaler.gaps, self.filled, strict=True)}
-        listed = Group((), None, None)
+        listed, kinds = Group((), None, None), dict.fromkeys(self.booleans, "boolean")
         return [
-            Slot(name, "number", float(filled.get(name, 1)), listed)
+            Slot(name, kinds.get(name, "number"), float(filled.get(name, 1)), listed)
             for name in scaler.names or whole
         ]
 
@@ -138,15 +150,15 @@ class Group(Holder):
         misfits = (column.types > NULL) & (column.types != OBJECT)
         if misfits.any() and all(slot.name != PLAIN for slot in self.fields):
             column.refuse(misfits, "a record")
-        if self.columns is not None and not out.measuring:
+        if self.columns is not None and not out.numbers_only:
             scaler = self.columns.scaler
             if names and column.table is not None and len(column):
-                column.matched([*(scaler.names or ()), *names])
+                match_columns([*(scaler.names or ()), *names], column.table.key_names())
             scaled = scaler.transform(self.columns.numbers(column)).values
             out.blocks.append(
                 (lambda: [joined(column.path, n) for n in scaler.feature_names], scaled)
             )
-        for slot, values in zip(used, column.fields(names) if names else (), strict=True):
+        for slot, values in zip(used, column.fields(names), strict=True):
             slot.encode(values, out)
         if self.entries is not None:
             if column.table is not None and len(column):

@@ -28,17 +28,17 @@ _KINDS_OF_BYTE = {
 _CLASSES = hashing.byte_classes(*_KINDS_OF_BYTE.values())
 
 
-def add_make_up(text: Text, levels: pa.Array, name: str, out: Features) -> None:
+def add_character_shares(text: Text, levels: pa.Array, name: str, out: Features) -> None:
     """Add the length of a string for each level, and how much of it is digits and the like."""
     counts = hashing.class_counts(levels, _CLASSES)
     lengths = counts.sum(axis=1, keepdims=True)
     table = per_row(text, np.hstack([np.log1p(lengths), counts[:, 1:-1] / lengths.clip(1)]), 0)
     names = ["length", *list(_KINDS_OF_BYTE)[1:]]
-    out.measures += [(f"{name}, {what}", table[:, at]) for at, what in enumerate(names)]
+    out.numbers += [(f"{name}, {what}", table[:, at]) for at, what in enumerate(names)]
 
 
-def spread(text: Text, of_levels: Matrix) -> Matrix:
-    """For each row, its level's sparse row; an empty one where it has no value."""
+def rows_of_levels(text: Text, of_levels: Matrix) -> Matrix:
+    """Return for each row its level's sparse row, or an empty one where it has no value."""
     if np.array_equal(text.codes, np.arange(len(text.levels))):
         return of_levels
     offsets = np.append(of_levels.indptr, of_levels.indptr[-1])
@@ -61,8 +61,8 @@ class FreeText(Field):
 
     def encode(self, column: Column, out: Features) -> None:
         text = plain_text(column, "text")
-        add_make_up(text, text.levels, column.path or "value", out)
-        if out.measuring:
+        add_character_shares(text, text.levels, column.path or "value", out)
+        if out.numbers_only:
             return
         self.vocabulary.add(text, column.path, out)
         lower = pc.utf8_lower(text.levels)
@@ -71,4 +71,4 @@ class FreeText(Field):
             blocks = [hashing.fine_trigrams(*content), hashing.words(*content)]
         else:
             blocks = [hashing.trigrams(lower)]
-        out.blocks += [(None, spread(text, block)) for block in blocks]
+        out.blocks += [(None, rows_of_levels(text, block)) for block in blocks]

@@ -15,13 +15,13 @@ from bagwise.preprocessing import hashing, urls
 from bagwise.preprocessing.fields.categories import Vocabulary, plain_text
 from bagwise.preprocessing.fields.column import Column, joined
 from bagwise.preprocessing.fields.features import Features, Field
-from bagwise.preprocessing.fields.text import add_make_up, spread
+from bagwise.preprocessing.fields.text import add_character_shares, rows_of_levels
 from bagwise.saved import saved
 
 SEPARATORS = {"host": ".", "path": "/", "query": "&"}
 _MOST_WORDS = 256
 # Only plain words are kept by name: a token with digits or a value may be somebody's key.
-_PLAIN_WORD = r"^[a-z_.-]{1,20}$"
+_PLAIN_WORD = r"[a-z_.-]{1,20}"
 
 
 @saved("UrlField")
@@ -52,32 +52,32 @@ class Url(Field):
         text = plain_text(column, "a URL")
         parts = urls.parse(text.levels)
         path = column.path or "url"
-        address = strings.matches(parts.host, urls.IP_ADDRESS)
-        port = strings.matches(parts.port, "^(?:|80|443)$")
-        out.measures.append((f"{path}.host is an address", strings.per_row(text, address, False)))
-        out.measures.append((f"{path}.port is unusual", strings.per_row(text, ~port, False)))
+        address = strings.contains(parts.host, urls.IP_ADDRESS)
+        port = strings.matches(parts.port, "|80|443")
+        out.numbers.append((f"{path}.host is an address", strings.per_row(text, address, False)))
+        out.numbers.append((f"{path}.port is unusual", strings.per_row(text, ~port, False)))
         for name in self.parts:
             part = getattr(parts, name)
-            add_make_up(text, part, joined(path, name), out)
+            add_character_shares(text, part, joined(path, name), out)
             marks = np.log1p(pc.count_substring(part, SEPARATORS[name]).to_numpy())
-            out.measures.append((f"{path}.{name}, separators", strings.per_row(text, marks, 0)))
-        if out.measuring:
+            out.numbers.append((f"{path}.{name}, separators", strings.per_row(text, marks, 0)))
+        if out.numbers_only:
             return
         self.words["scheme"].add(_schemes(text, parts), f"{path}.scheme", out)
         if self.fine:
             blank = pa.repeat(pa.scalar("", parts.host.type), len(parts.host))
             parts = replace(parts, **{name: blank for name in SEPARATORS if name not in self.parts})
-            out.blocks += [(None, spread(text, block)) for block in _fine_blocks(parts)]
+            out.blocks += [(None, rows_of_levels(text, block)) for block in _fine_blocks(parts)]
         for name in filter(self.words.__contains__, SEPARATORS):
             offsets, tokens = _tokens(text, parts, name)
             inner = Features()
             self.words[name].add(tokens, joined(path, name), inner)
-            inner.blocks.append((None, spread(tokens, hashing.trigrams(tokens.levels))))
+            inner.blocks.append((None, rows_of_levels(tokens, hashing.trigrams(tokens.levels))))
             out.lists.append((joined(path, name), offsets, inner))
 
 
 def host_names_bags(column: Column) -> bool:
-    """Whether bags hold several URLs, and as a rule those of one domain, as a server's bag does."""
+    """Return whether bags hold several URLs, as a rule of one domain, as a server's bag does."""
     hosts = strings.respelled(column.text, lambda levels: urls.parse(levels).host)
     filled = hosts.codes >= 0
     codes = strings.respelled(hosts, urls.registrable_domains).codes[filled]
@@ -88,7 +88,7 @@ def host_names_bags(column: Column) -> bool:
 
 
 def _fine_blocks(parts: urls.Urls) -> list[Matrix]:
-    """The host and the rest apart, since either may be new; then the words and shape of both."""
+    """Hash the host and the rest apart, since either may be new; then the words and shape."""
     slash, mark = (pa.scalar(sign, parts.host.type) for sign in "/?")
     rest = pc.ascii_rtrim(pc.binary_join_element_wise(parts.path, parts.query, mark), "?")
     whole = pc.binary_join_element_wise(parts.host, rest, slash)
@@ -106,7 +106,7 @@ def _schemes(text: Text, parts: urls.Urls) -> Text:
 
 
 def _tokens(text: Text, parts: urls.Urls, name: str) -> tuple[np.ndarray, Text]:
-    """The offsets of each row's tokens in one part, and the tokens. None of them is empty."""
+    """Return the offsets of each row's tokens in one part, and the tokens, none of them empty."""
     pieces = pc.split_pattern(pc.ascii_lower(getattr(parts, name)), SEPARATORS[name])
     filled = pc.binary_length(pieces.values).to_numpy() > 0
     offsets = offsets_of(filled)[pieces.offsets.to_numpy()]

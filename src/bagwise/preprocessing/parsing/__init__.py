@@ -1,0 +1,1 @@
+"""What a cell means. The readers and the schema both decide it here, and nowhere else."""
