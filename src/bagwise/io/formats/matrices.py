@@ -50,35 +50,19 @@ def from_instances(
         if (codes != one[text.codes])[codes >= 0].any():
             options = replace(options, instance_labels=True)
     order, (offsets,) = group_rows([text.codes])
-    values, left_out = _choose_columns(compact(values), options, name)
-    bags = Bags(
-        values if order is None else values[order],
-        offsets,
-        np.array(text.levels.to_pylist(), dtype=object),
-    )
     columns = {} if label is None else {"label": label}
-    dataset = _annotate(bags, columns, options, left_out, name, format, text.codes, line)
-    dataset.rows = np.arange(len(ids)) if order is None else order
-    return dataset
+    names = np.array(text.levels.to_pylist(), dtype=object)
+    where = {"name": name, "format": format, "owners": text.codes, "line": line}
+    return _assemble(values, order, offsets, names, columns, options, **where)
 
 
 def from_bags(
-    values: Matrix,
-    sizes: list[int],
-    columns: Mapping[str, Any],
-    options: ReadOptions,
-    *,
-    name: str,
-    format: str,
+    values: Matrix, sizes: list[int], columns: Mapping[str, Any], options: ReadOptions, **where: str
 ) -> Dataset:
     """Make a Dataset from packed instances and columns of bags' labels. Ids count from 1."""
     ids = np.array([str(at + 1) for at in range(len(sizes))], dtype=object)
-    values, left_out = _choose_columns(compact(values), options, name)
-    bags = Bags(values, offsets_of(sizes), ids)
-    options, owners = replace(options, instance_labels=False), np.arange(len(ids))
-    dataset = _annotate(bags, columns, options, left_out, name, format, owners, row_number)
-    dataset.rows = np.arange(values.shape[0])
-    return dataset
+    options = replace(options, instance_labels=False)
+    return _assemble(values, None, offsets_of(sizes), ids, columns, options, **where)
 
 
 def compact(values: Matrix) -> Matrix:
@@ -117,20 +101,23 @@ def _choose_columns(
     return values if sparse.issparse(values) else np.ascontiguousarray(values), left_out
 
 
-def _annotate(
-    bags: Bags,
+def _assemble(
+    values: Matrix,
+    order: np.ndarray | None,
+    offsets: np.ndarray,
+    ids: np.ndarray,
     columns: Mapping[str, Any],
     options: ReadOptions,
-    left_out: dict[str, str],
-    name: str,
-    format: str,
-    owners: np.ndarray,
-    line: Callable[[int], str],
+    **where: Any,
 ) -> Dataset:
+    """Pack the rows in `order` and label the bags. `where` holds the keywords of `annotate`."""
+    name, format = where["name"], where["format"]
     if options.bag and not options.for_model:
         raise InputError(f"{name} ({format}) says itself which rows form a bag. Leave out --bag.")
+    values, left_out = _choose_columns(compact(values), options, name)
+    bags = Bags(values if order is None else values[order], offsets, ids)
     label = options.label if options.label or options.labels else tuple(columns)
     options = replace(options, label=label, drop=tuple(left_out))
-    dataset = annotate(bags, columns, options, name=name, format=format, owners=owners, line=line)
-    dataset.left_out = left_out
+    dataset = annotate(bags, columns, options, **where)
+    dataset.left_out, dataset.rows = left_out, np.arange(offsets[-1]) if order is None else order
     return dataset

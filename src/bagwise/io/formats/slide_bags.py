@@ -1,6 +1,7 @@
 """Bags that stay on disk."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -13,20 +14,18 @@ from bagwise.data.source import BagSource
 from bagwise.io.formats.slide_files import SlideFile
 
 
+@dataclass(eq=False, repr=False)
 class SlideBags(BagSource):
     """Each bag is the patches of one or more files, which are read when they are needed."""
 
-    def __init__(
-        self,
-        files: Sequence[Sequence[SlideFile]],
-        ids: Any,
-        width: int,
-        dtype: np.dtype,
-        extras: Extras | None = None,
-    ) -> None:
-        self.files, self.ids, self._width, self._dtype = files, np.asarray(ids), width, dtype
-        self.extras = extras
-        self._sizes = np.array([sum(file.rows for file in bag) for bag in files], np.int64)
+    files: Sequence[Sequence[SlideFile]]
+    ids: np.ndarray
+    _width: int
+    _dtype: np.dtype
+    extras: Extras | None = None
+
+    def __post_init__(self) -> None:
+        self._sizes = np.array([sum(file.rows for file in bag) for bag in self.files], np.int64)
 
     @classmethod
     def of(cls, slides: Mapping[str, SlideFile]) -> Self:
@@ -56,7 +55,7 @@ class SlideBags(BagSource):
         """Return a bag for each array of positions, with the patches of all those bags."""
         files = [[file for at in bag for file in self.files[at]] for bag in members]
         extras = self.extras and self.extras.join(members)
-        return type(self)(files, ids, self._width, self._dtype, extras)
+        return type(self)(files, np.asarray(ids), self._width, self._dtype, extras)
 
     def load(self, start: int = 0, stop: int | None = None) -> Bags:
         index = np.arange(len(self))[start:stop]

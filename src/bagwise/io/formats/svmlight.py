@@ -22,19 +22,14 @@ _PAIR = r"\d{1,18}:[-+]?((\d+\.?\d*|\.\d+)([eE][-+]?\d+)?|(?i:nan|inf))"
 
 def read_svmlight(source: Source, options: ReadOptions) -> Dataset:
     name = source.name
-    lines: list[int] = []
-    keys, rests = [], []
+    lines, keys, rests = [], [], []
     for at, line in source.lines():
         if parts := line.partition("#")[0].split(maxsplit=1):
             if len(key := parts[0].split(":")) != 3 or not all(key):
-                fix = (
-                    "If the file was cut short, copy it again."
-                    if lines
-                    else "This is svmlight with no bag ids: add them."
-                )
                 raise InputError(
                     f"{name}, line {at:,}: expected instance:bag:label, but the line starts with "
-                    f"{quoted(parts[0])}. {fix}"
+                    f"{quoted(parts[0])}. If there are no bag ids, add them. If the file was cut "
+                    "short, copy it again."
                 )
             lines.append(at)
             keys.append(key)
