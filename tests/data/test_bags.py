@@ -11,7 +11,7 @@ from bagwise.data.convert import as_bags
 from bagwise.data.folds import assign_folds
 from bagwise.data.nodes import Numbers
 from bagwise.preprocessing.scaling import Scaler
-from bagwise.tasks.target import Target
+from bagwise.tasks.multiclass import Multiclass
 
 SIZES = st.lists(st.integers(0, 9), min_size=1, max_size=8).filter(any)
 
@@ -113,8 +113,8 @@ def test_folds_keep_groups_whole_and_spread_classes(seed, folds):
 
 
 def test_an_instance_that_shows_no_class_is_sure_of_none():
-    target = Target.of_classes(np.array(list("abc")))
+    target = Multiclass.fit(np.array(list("abc")))
     scores = target.decode(np.array([[1e-3, 1e-9, 1e-9], [0.9, 0.9, 0]]))
     assert_allclose(scores, [[1 / 3, 1 / 3, 1 / 3], [0.5, 0.5, 0]], atol=1e-3)
     with pytest.raises(bw.InputError, match="BagRegressor"):
-        Target.of_classes(np.linspace(0, 1, 9))
+        Multiclass.fit(np.linspace(0, 1, 9))

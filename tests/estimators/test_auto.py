@@ -1,5 +1,6 @@
 """What `BagClassifier` and `BagRegressor` add to the invariants that every estimator keeps."""
 
+from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
@@ -10,8 +11,9 @@ from samples import planted_bags
 from scipy import sparse
 
 import bagwise as bw
-from bagwise.estimators.auto import flat_parts
+from bagwise.data.convert import as_bags
 from bagwise.estimators.auto import kernels as kernel_model
+from bagwise.estimators.auto import part, parts
 from bagwise.tasks.metrics import calibration_error, roc_auc
 
 
@@ -55,7 +57,7 @@ def test_a_table_with_categories_is_oriented_too():
     bags, y = planted_bags(60, sizes=(8, 16), shift=5.0)
     frames = [pd.DataFrame(bag).assign(side=np.where(bag[:, 3] > 0, "l", "r")) for bag in bags]
     model = fit(frames, np.array(["normal", "cancer"])[y])
-    assert model.flipped_
+    assert model.task_.positive == "cancer"
     assert np.mean([bag[:, 0].argmax() == 0 for bag in model.predict_instances(frames[1::2])]) > 0.9
 
 
@@ -64,7 +66,7 @@ def test_it_says_what_it_chose():
     assert {"network", "kernels", "witness", "blend"} <= set(chosen.index)
     assert chosen["share"].drop("blend").sum() == pytest.approx(1)
     assert chosen.loc["blend", "loss"] < chosen["loss"].drop("blend").min() + 0.01
-    assert all(part in fitted().describe() for part in chosen.index)
+    assert all(name in fitted().describe() for name in chosen.index)
 
 
 def test_groups_keep_copies_of_a_bag_from_vouching_for_each_other():
@@ -147,7 +149,7 @@ def test_rare_words_mark_a_witness_even_if_training_never_saw_them(tmp_path):
 
 def test_more_bags_than_the_basis_and_the_sample_hold(monkeypatch):
     monkeypatch.setattr(kernel_model, "_MOST_BASIS", 64)
-    monkeypatch.setattr(flat_parts, "_MOST_BAGS", 300)
+    monkeypatch.setattr(part, "_MOST_BAGS", 300)
     bags, y = planted_bags(400, classes=3)
     model = fit(bags, y, groups=np.arange(400) // 3)
     assert model.chosen_["loss"].max() < 0.6
@@ -155,7 +157,7 @@ def test_more_bags_than_the_basis_and_the_sample_hold(monkeypatch):
 
 
 def test_large_bags_get_one_pass_of_summaries(monkeypatch, tmp_path):
-    monkeypatch.setattr(flat_parts, "_MOST_VALUES", 1)
+    monkeypatch.setattr(part, "_MOST_VALUES", 1)
 
     def spread(seed):
         bags, _ = planted_bags(60, shift=0.0, seed=seed)
@@ -180,3 +182,27 @@ def test_records_get_pooled_fields():
     model = fit(records, np.arange(40) % 2)
     assert "pooled fields" in model.chosen_["part"].tolist()
     assert model.predict([{"items": [{"kind": "b"}, {"kind": "c"}], "n": 3}]).tolist() == [1]
+
+
+def test_a_new_part_is_one_class_and_one_line(monkeypatch):
+    @dataclass(frozen=True, eq=False)
+    class PrimeSize(part.Part):
+        name = "prime size"
+
+        @classmethod
+        def applies(cls, split):
+            return True
+
+        @classmethod
+        def fit(cls, split):
+            return cls(), cls().scores(split.load_sample(), "cpu")
+
+        def scores(self, bags, device):
+            return np.where(np.isin(bags.sizes, [2, 3, 5, 7, 11, 13, 17]), 0.99, 0.01)[:, None]
+
+    monkeypatch.setattr(parts, "PARTS", [*parts.PARTS, PrimeSize])
+    bags, new = (planted_bags(60, shift=0.0, seed=seed, sizes=(2, 19))[0] for seed in (0, 1))
+    y, truth = (PrimeSize().scores(as_bags(each), "cpu")[:, 0] > 0.5 for each in (bags, new))
+    model = fit(bags, y)
+    assert model.chosen_.set_index("part")["share"].drop("blend").idxmax() == "prime size"
+    assert model.score(new, truth) == 1

@@ -15,17 +15,21 @@ from bagwise.estimators.explain import coalitions
 from bagwise.estimators.explain.contributions import contributions
 from bagwise.estimators.neural.rie import RIEClassifier, RIERegressor
 from bagwise.estimators.predictor import Classifier
-from bagwise.tasks.target import Target
+from bagwise.tasks.binary import Binary
+from bagwise.tasks.multiclass import Multiclass
+from bagwise.tasks.multilabel import Multilabel
 
 QUICK = {"members": 2, "steps": 100, "hidden": 16, "random_state": 0}
 
 
-class Constraint(Classifier):
+class Rule(Classifier):
     """A model that is a function of a bag's matrix, and counts the instances that it is shown."""
 
     def __init__(self, rule, task="binary", classes=2):
         self.rule, self.seen = rule, 0
-        self.target_ = Target(task, np.arange(classes))
+        self.task_ = {"binary": Binary, "multiclass": Multiclass, "multilabel": Multilabel}[task](
+            np.arange(classes)
+        )
 
     def _scores(self, bags):
         self.seen += bags.sizes.sum()
@@ -63,7 +67,7 @@ def test_contributions_add_up_to_the_prediction_less_the_baseline(fitted):
     assert list(frame) == ["bag", "instance", "class", "contribution"]
     totals = frame.groupby(["bag", "class"])["contribution"].sum().unstack()
     np.testing.assert_allclose(totals + frame.attrs["baseline"], predicted(model, bags), atol=1e-4)
-    expected = {"multiclass": 1 / 3, "regression": 120}.get(model.target_.task, 0.5)
+    expected = {"multiclass": 1 / 3, "regression": 120}.get(model.task_.name, 0.5)
     assert frame.attrs["baseline"] == pytest.approx(expected)
 
 
@@ -113,7 +117,7 @@ def test_any_model_is_explained_by_its_own_predictions(name):
 
 @given(st.lists(st.floats(0, 1), min_size=1, max_size=9))
 def test_the_classic_rule_gets_exact_shapley_values(scores):
-    model, bag = Constraint(highest), column(*scores)
+    model, bag = Rule(highest), column(*scores)
     exact = exact_shapley(model.predict_proba, bag, 0.5)
     np.testing.assert_allclose(shares_of(model, bag), exact, atol=2e-3)
 
@@ -124,7 +128,7 @@ def test_the_classic_rule_gets_exact_shapley_values(scores):
 def test_instances_that_each_suffice_all_get_credit(sufficient, others, finding):
     rng = np.random.default_rng(0)
     bag = column(*rng.uniform(0.98, 1, sufficient), *rng.uniform(0, 0.02, others))
-    model = Constraint(highest if finding else lambda bag: 1 - highest(bag))
+    model = Rule(highest if finding else lambda bag: 1 - highest(bag))
     shares = shares_of(model, bag)[:, finding]
     assert shares[:sufficient].min() > 0.4 / sufficient
     assert shares[sufficient:].max() < 0.02 / sufficient
@@ -133,28 +137,28 @@ def test_instances_that_each_suffice_all_get_credit(sufficient, others, finding)
 def test_instances_that_are_needed_together_share_the_credit():
     bag = np.zeros((30, 2))
     bag[3, 0] = bag[7, 1] = 1
-    model = Constraint(lambda bag: bag.max(axis=0) @ [0.02, 0.01] + 0.97 * bag.max(axis=0).prod())
+    model = Rule(lambda bag: bag.max(axis=0) @ [0.02, 0.01] + 0.97 * bag.max(axis=0).prod())
     shares = shares_of(model, bag)[:, 1]
     np.testing.assert_allclose(shares[[3, 7]], 0.48, atol=0.02)
 
 
 def test_evidence_against_is_negative():
     bag = column(0.4, -0.3, *np.zeros(20))
-    shares = shares_of(Constraint(lambda bag: 0.5 + bag.sum()), bag)[:, 1]
+    shares = shares_of(Rule(lambda bag: 0.5 + bag.sum()), bag)[:, 1]
     np.testing.assert_allclose(shares, bag[:, 0], atol=1e-3)
 
 
 def test_each_likely_label_finds_its_own_instance():
     bag = np.zeros((40, 30))
     bag[np.arange(8), np.arange(8) + 20] = 1
-    shares = shares_of(Constraint(lambda bag: bag.max(axis=0), "multilabel", 30), bag)
+    shares = shares_of(Rule(lambda bag: bag.max(axis=0), "multilabel", 30), bag)
     assert shares[:, 20:28].argmax(axis=0).tolist() == list(range(8))
     np.testing.assert_allclose(shares.sum(axis=0) + 0.5, bag.max(axis=0), atol=1e-9)
 
 
 @pytest.mark.parametrize(("size", "passes"), [(10, 19), (1000, 19), (40_000, 3)])
 def test_the_model_sees_each_instance_a_bounded_number_of_times(size, passes):
-    model = Constraint(highest)
+    model = Rule(highest)
     shares_of(model, np.random.default_rng(0).random((size, 1)))
     assert model.seen <= passes * size
 

@@ -13,7 +13,7 @@ from bagwise.data.records import bags_from_records
 from bagwise.estimators.explain.nested import RECORD, Items
 from bagwise.estimators.neural.rie import RIEClassifier
 from bagwise.estimators.predictor import Classifier
-from bagwise.tasks.target import Target
+from bagwise.tasks.binary import Binary
 
 VALUES = st.recursive(
     st.integers(0, 9) | st.sampled_from(["x", "y", None]),
@@ -29,11 +29,11 @@ def followed(value, path):
     return value
 
 
-class Constraint(Classifier):
+class Rule(Classifier):
     """A model that is a function of a bag's Python value."""
 
     def __init__(self, rule):
-        self.rule, self.target_ = rule, Target("binary", np.arange(2))
+        self.rule, self.task_ = rule, Binary(np.arange(2))
 
     def _scores(self, bags):
         return np.array([[float(self.rule(bag))] for bag in bags])
@@ -82,7 +82,7 @@ def test_cutting_keeps_the_way_to_an_item_and_nothing_beside_it():
 def test_inner_items_that_each_suffice_are_named_by_path():
     record = molecule()
     record["atoms"][3]["bonds"][1]["order"] = record["atoms"][6]["bonds"][0]["order"] = 3
-    shares = explained(Constraint(triple), [record])
+    shares = explained(Rule(triple), [record])
     found = ["atoms[3].bonds[1]", "atoms[6].bonds[0]"]
     assert shares[found[0]] == pytest.approx(shares[found[1]])
     assert shares[found].min() > 0.4
@@ -93,19 +93,19 @@ def test_inner_items_that_each_suffice_are_named_by_path():
 def test_own_values_are_credited_to_the_item_that_holds_them():
     record = molecule()
     record["atoms"][2]["element"] = "N"
-    nitrogen = Constraint(lambda record: any(atom["element"] == "N" for atom in record["atoms"]))
+    nitrogen = Rule(lambda record: any(atom["element"] == "N" for atom in record["atoms"]))
     assert explained(nitrogen, [record]).idxmax() == "atoms[2]"
-    assert explained(Constraint(lambda record: record["weight"] == 1), [record]).idxmax() == RECORD
+    assert explained(Rule(lambda record: record["weight"] == 1), [record]).idxmax() == RECORD
 
 
 def test_an_odd_answer_to_an_empty_list_is_credited_to_nothing():
-    model = Constraint(lambda record: 0.2 if record["words"] else 1.0)
+    model = Rule(lambda record: 0.2 if record["words"] else 1.0)
     shares = explained(model, [{"id": "r1", "words": ["a", "b", "c"]}])
     np.testing.assert_allclose(shares, [0, -0.1, -0.1, -0.1], atol=1e-9)
 
 
 def test_lists_of_plain_records_keep_positions():
-    model = Constraint(lambda bag: any(row["v"] == 2 for row in bag))
+    model = Rule(lambda bag: any(row["v"] == 2 for row in bag))
     assert explained(model, [[{"v": 1}, {"v": 2}]]).idxmax() == 1
 
 

@@ -13,10 +13,19 @@ from bagwise.data import segments
 from bagwise.data.nodes import dense, offsets_of
 from bagwise.estimators import linear
 from bagwise.estimators.auto.kernel_basis import Basis
-from bagwise.estimators.auto.thresholds import lifts
 from bagwise.estimators.stacking import Blend
-from bagwise.estimators.targets import Lesson
+from bagwise.estimators.targets import Targets
+from bagwise.tasks.binary import LogisticLoss
 from bagwise.tasks.metrics import calibration_error
+from bagwise.tasks.multiclass import SoftmaxLoss
+from bagwise.tasks.regression import SquaredLoss
+from bagwise.tasks.thresholds import rare_class_lifts
+
+LOSSES = {"binary": LogisticLoss(), "multiclass": SoftmaxLoss(), "regression": SquaredLoss()}
+
+
+def plain(loss, values):
+    return Targets(loss, values, np.ones(len(values)), None, np.zeros(len(values)))
 
 
 @given(
@@ -40,28 +49,34 @@ def test_held_out_outputs_equal_refitting_without_the_group(primal, groups, monk
     rng = np.random.default_rng(0)
     x, goals, weights = rng.normal(size=(30, 5)), rng.normal(size=(30, 2)), rng.uniform(1, 3, 30)
     weights /= weights.mean()
-    kernel = x @ x.T + linear.OFFSET
+    kernel, targets = x @ x.T, Targets(SquaredLoss(), goals, weights, groups, np.zeros(30))
     if primal:  # these ten bags span the features, so the basis loses nothing
         kernel = kernel[:, :10]
-        fitted = linear.primal_ridge(kernel, kernel[:10], goals, weights, groups, "regression")
+        fitted = linear.nystrom_ridge(kernel.copy(), np.arange(10), targets)
     else:
-        fitted = linear.dual_ridge(kernel, goals, weights, groups, "regression")
-    x = np.column_stack([x, np.full(30, linear.OFFSET**0.5)])
+        fitted = linear.kernel_ridge(kernel, targets)
+    x = np.column_stack([x * fitted.kernel_scale**0.5, np.full(30, linear.OFFSET**0.5)])
 
     def solution(rows):
         weighted = x[rows].T * weights[rows]
         return np.linalg.solve(weighted @ x[rows] + 0.3 * np.eye(6), weighted @ goals[rows])
 
     codes = np.arange(30) if groups is None else groups
-    assert_allclose(kernel @ fitted[0], x @ solution(codes >= 0), atol=1e-8)
-    assert_allclose(fitted[1], [x[i] @ solution(codes != codes[i]) for i in range(30)], atol=1e-8)
+    assert_allclose(
+        kernel @ fitted.coefficients + fitted.intercept, x @ solution(codes >= 0), atol=1e-8
+    )
+    assert_allclose(
+        fitted.held_out, [x[i] @ solution(codes != codes[i]) for i in range(30)], atol=1e-8
+    )
 
 
 def test_ranks_ignore_a_columns_units_and_outliers():
     values = np.random.default_rng(0).normal(size=(200, 2)).astype(np.float32)
     basis, other = Basis.fit(values, ranked=True), Basis.fit(values * [1e6, 1e-6], ranked=True)
     assert_allclose(other.vectors, basis.vectors, atol=1e-4)
-    assert_array_equal(basis.place(np.full((1, 2), 50.0)), basis.place(np.full((1, 2), 1e9)))
+    assert_array_equal(
+        basis.transform(np.full((1, 2), 50.0)), basis.transform(np.full((1, 2), 1e9))
+    )
 
 
 @pytest.mark.parametrize("task", ["binary", "multiclass", "regression"])
@@ -73,23 +88,23 @@ def test_a_blend_undoes_overconfidence_and_drops_noise(task):
         "multiclass": lambda: rng.multinomial(1, softmax(truth, axis=1)),
         "regression": lambda: truth + rng.normal(size=truth.shape),
     }[task]()
-    evidence = np.stack([rng.normal(size=truth.shape), 4 * truth + 1])
-    evidence[0, :50] = np.nan
-    blend, kept = Blend.fit_pruned(evidence, targets, np.ones(4000), task, least=0.2)
+    logits = np.stack([rng.normal(size=truth.shape), 4 * truth + 1])
+    logits[0, :50] = np.nan
+    blend, kept = Blend.fit_pruned(logits, plain(LOSSES[task], targets), least=0.2)
     assert kept.tolist() == [1]
-    assert blend.weights * blend.gain == pytest.approx(0.25, abs=0.03)
+    assert blend.weights * blend.scale == pytest.approx(0.25, abs=0.03)
     if task != "regression":
-        assert calibration_error(targets.ravel(), blend.scores(evidence[kept]).ravel()) < 0.02
+        assert calibration_error(targets.ravel(), blend.scores(logits[kept]).ravel()) < 0.02
 
 
 def test_with_nothing_held_out_a_blend_is_the_mean():
-    blend = Blend.fit(np.full((2, 5, 1), np.nan), np.ones((5, 1)), np.ones(5), "binary")
-    assert_allclose(blend.evidence(np.array([[[1.0]], [[3.0]]])), [[2.0]])
+    blend = Blend.fit(np.full((2, 5, 1), np.nan), plain(LogisticLoss(), np.ones((5, 1))))
+    assert_allclose(blend.logits(np.array([[[1.0]], [[3.0]]])), [[2.0]])
 
 
 def test_a_class_is_lifted_only_if_neglected_and_only_on_evidence():
     def lift(p, truth):
-        return lifts(np.c_[1 - p, p], np.eye(2)[truth.astype(int)], np.ones(len(p)))
+        return rare_class_lifts(np.c_[1 - p, p], np.eye(2)[truth.astype(int)], np.ones(len(p)))
 
     rng = np.random.default_rng(0)
     even, rare = expit(2 * rng.normal(size=5000)), expit(1.2 * rng.normal(size=5000) - 4)
@@ -100,10 +115,10 @@ def test_a_class_is_lifted_only_if_neglected_and_only_on_evidence():
     assert not (flat * lift(flat, truth)[1] > 1 - flat).any()
 
 
-def test_a_thinned_lesson_keeps_the_rare_class_and_its_share():
+def test_a_subsample_keeps_the_rare_class_and_its_share():
     y = (np.arange(10_000) < 30).astype(int)
-    lesson = Lesson("binary", y[:, None], np.ones(len(y)), None, y)
-    chosen, thinned = lesson.thinned(500, np.random.default_rng(0))
+    targets = Targets(LogisticLoss(), y[:, None], np.ones(len(y)), None, y)
+    chosen, sample = targets.subsample(500, np.random.default_rng(0))
     assert (len(chosen), y[chosen].sum()) == (500, 30)
-    assert np.average(y[chosen], weights=thinned.weights) == pytest.approx(y.mean())
-    assert (lesson.weights == 1).all()
+    assert np.average(y[chosen], weights=sample.weights) == pytest.approx(y.mean())
+    assert (targets.weights == 1).all()

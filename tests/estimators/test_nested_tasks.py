@@ -5,20 +5,27 @@ from traffic_logs import as_tabbed, planted_traffic
 from trees import paired_records
 
 import bagwise as bw
-from bagwise.estimators.auto.pooled_fields import PooledClassifier
+from bagwise.estimators.auto import parts
+from bagwise.estimators.auto.pooled_fields import PooledFields
 
 
-@pytest.mark.parametrize("model", [bw.BagClassifier, bw.RIEClassifier, PooledClassifier])
-def test_two_fields_in_one_inner_record(model):
+@pytest.mark.parametrize(
+    ("model", "only"),
+    [(bw.BagClassifier, None), (bw.RIEClassifier, None), (bw.BagClassifier, [PooledFields])],
+)
+def test_two_fields_in_one_inner_record(model, only, monkeypatch):
+    monkeypatch.setattr(parts, "PARTS", only or parts.PARTS)
     assert model(random_state=0).fit(*paired_records(200)).score(*paired_records(200, 1)) > 0.95
 
 
-def test_no_flattening_solves_that_task():
+def test_no_flattening_solves_that_task(monkeypatch):
+    monkeypatch.setattr(parts, "PARTS", [PooledFields])
+
     def flattened(records, y):
         keys = ("colour", "shape", "weight")
         return [{key: [part[key] for part in one["parts"]] for key in keys} for one in records], y
 
-    model = PooledClassifier(random_state=0).fit(*flattened(*paired_records(200)))
+    model = bw.BagClassifier(random_state=0).fit(*flattened(*paired_records(200)))
     assert model.score(*flattened(*paired_records(200, 1))) < 0.6
 
 

@@ -8,15 +8,19 @@ from sklearn.metrics import r2_score
 from sklearn.svm import LinearSVC
 
 import bagwise as bw
-from bagwise.estimators.auto import pooled_features, pooled_models, trees
-from bagwise.estimators.auto.pooled_fields import PooledClassifier, PooledRegressor
+from bagwise.data.examples import Examples
+from bagwise.estimators.auto import parts, pooled_features, pooled_models, trees
+from bagwise.estimators.auto.part import Split
+from bagwise.estimators.auto.pooled_fields import PooledFields
 from bagwise.estimators.auto.sparse_linear import fit_linear, outputs_of
-from bagwise.estimators.targets import Lesson
+from bagwise.estimators.targets import Targets
+from bagwise.tasks.binary import Binary, LogisticLoss
 
 
 @pytest.fixture(params=["kernels", "linear"])
 def size(request, monkeypatch):
-    """Runs a test on the models for few bags, and on those for many."""
+    """Runs a test on the pooled fields alone: their models for few bags, and those for many."""
+    monkeypatch.setattr(parts, "PARTS", [PooledFields])
     if request.param == "linear":
         monkeypatch.setattr(pooled_models, "_MOST_KERNEL_BAGS", 0)
         monkeypatch.setattr(pooled_features, "_RUN_LOAD", 256)
@@ -39,18 +43,18 @@ def orders(count, seed=0):
 
 def test_every_task_is_learned(size):
     (train, kinds, worth), (test, new_kinds, new_worth) = orders(200), orders(60, seed=1)
-    model = PooledClassifier(random_state=0).fit(train, kinds)
+    model = bw.BagClassifier(random_state=0).fit(train, kinds)
     assert model.score(test, new_kinds) > 0.95
     labels, new_labels = np.c_[kinds == 1, worth > 0], np.c_[new_kinds == 1, new_worth > 0]
-    assert PooledClassifier(random_state=0).fit(train, labels).score(test, new_labels) > 0.85
+    assert bw.BagClassifier(random_state=0).fit(train, labels).score(test, new_labels) > 0.85
     assert (
-        r2_score(new_worth, PooledRegressor(random_state=0).fit(train, worth).predict(test)) > 0.8
+        r2_score(new_worth, bw.BagRegressor(random_state=0).fit(train, worth).predict(test)) > 0.8
     )
 
 
 def test_a_prediction_depends_on_its_record_alone(size, tmp_path):
     records, kinds, _ = orders(80)
-    model = PooledClassifier(random_state=0).fit(records, kinds)
+    model = bw.BagClassifier(random_state=0).fit(records, kinds)
     new = [*records[:3], {}, {"lines": []}, {"note": "", "other": 1}]
     together = model.predict_proba(new)
     model.save(tmp_path / "model")
@@ -66,18 +70,20 @@ def test_held_out_scores_keep_groups_apart(size):
     y, marks = rng.integers(2, size=60)[groups], rng.normal(size=60)[groups]
     records = [{"who": f"name {g}", "mark": m} for g, m in zip(groups, marks, strict=True)]
 
-    def held_out_accuracy(**options):
-        scores = PooledClassifier(random_state=0).fit(records, y, **options).held_out_[:, 0]
+    def held_out_accuracy(groups):
+        params = {"kinds": None, "random_state": 0}
+        split = Split(Examples.of(records, y, groups), np.arange(len(y)), Binary.fit(y), params)
+        scores = PooledFields.fit(split)[1][:, 0]
         return ((scores > 0.5) == y)[~np.isnan(scores)].mean()
 
-    assert held_out_accuracy(groups=groups) < 0.75 < 0.9 < held_out_accuracy()
+    assert held_out_accuracy(groups) < 0.75 < 0.9 < held_out_accuracy(None)
 
 
 def test_degenerate_data_predicts_finitely(size):
     frame = pd.DataFrame({"kind": ["a"], "x": [1.0]})
     bags = [frame, frame[:0], pd.concat([frame, frame]), frame]
     for groups in (None, [0] * 4):
-        model = PooledClassifier(random_state=0).fit(bags, [0, 1, 0, 1], groups=groups)
+        model = bw.BagClassifier(random_state=0).fit(bags, [0, 1, 0, 1], groups=groups)
         assert np.isfinite(model.predict_proba(bags)).all()
         assert np.isfinite(model.predict_proba([[], []])).all()
 
@@ -86,12 +92,12 @@ def test_trees_predict_as_scikit_learn_does():
     rng = np.random.default_rng(0)
     rows, new = rng.normal(size=(2, 300, 4)).astype(np.float32)
     y = (rows[:, 0] * rows[:, 1] > 0).astype(np.float32)
-    lesson = Lesson("binary", y[:, None], np.ones(300), None, y)
+    targets = Targets(LogisticLoss(), y[:, None], np.ones(300), None, y)
     theirs = ExtraTreesRegressor(5, max_features=4, random_state=0).fit(rows, y)
-    ours = trees.forest(trees.extra_trees(rows, lesson, 5, 0))
+    ours = trees.forest(trees.extra_trees(rows, targets, 5, 0))
     np.testing.assert_allclose(ours.predict(new)[:, 0], theirs.predict(new), atol=1e-6)
-    theirs = HistGradientBoostingClassifier(**trees.BOOSTING).fit(rows, y, lesson.weights)
-    ours = trees.boosted_trees(rows, lesson, 0)
+    theirs = HistGradientBoostingClassifier(**trees.BOOSTING).fit(rows, y, targets.weights)
+    ours = trees.boosted_trees(rows, targets, 0)
     np.testing.assert_allclose(ours.predict(new)[:, 0], theirs.decision_function(new), atol=1e-5)
 
 

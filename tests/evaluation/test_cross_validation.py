@@ -14,7 +14,7 @@ from sklearn.preprocessing import FunctionTransformer
 from bagwise import InputError, cross_validate, make_model
 from bagwise.data.examples import Examples
 from bagwise.evaluation.cross_validation import Folds
-from bagwise.evaluation.decisions import likely_positive
+from bagwise.evaluation.decisions import Decision
 
 BAGS, Y = planted_bags(60, shift=2.5)
 NAMED = np.array(["normal", "tumour"], dtype=object)[Y]
@@ -169,11 +169,11 @@ def test_the_baseline_knows_only_each_folds_training_part():
     ],
 )
 def test_the_positive_class_is_the_finding_however_common(negative, positive):
-    assert likely_positive(np.array([positive, positive, negative])) == positive
+    assert Decision.for_labels(np.array([positive, positive, negative]), False).positive == positive
 
 
 def test_between_neutral_names_the_rarer_is_positive():
-    assert likely_positive(np.array(["cat", "dog", "dog"])) == "cat"
+    assert Decision.for_labels(np.array(["cat", "dog", "dog"]), False).positive == "cat"
 
 
 def test_the_named_class_and_threshold_decide():

@@ -15,7 +15,6 @@ from samples import planted_bags, varied_records
 
 import bagwise as bw
 from bagwise.cli.app import main
-from bagwise.estimators.auto.pooled_fields import PooledRegressor
 from bagwise.estimators.registry import MODELS
 from bagwise.persistence.model_file import FORMAT_VERSION
 
@@ -118,7 +117,6 @@ def models():
         "numbers-rie": named("rie", regression=True, **TINY),
         "disk-auto": named("auto", regression=True),
         "records-rie": named("rie", hidden=1, members=1, kinds={"place": "vector"}),
-        "plain-pooled": PooledRegressor(random_state=0),
         "first-rie": named("rie", hold_out=True, regulariser_weight=[0, 1], **TINY),
         "first-mi-svm": named("mi-svm", landmarks=8),
         "classes-mi-kernel": named("mi-kernel"),

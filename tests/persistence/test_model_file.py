@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from every_estimator import named
+from every_estimator import ESTIMATORS, named
 from hypothesis import given
 from hypothesis import strategies as st
 from model_files.make import COMMANDS, outputs, predicted
@@ -18,6 +18,8 @@ from samples import planted_bags
 
 import bagwise as bw
 from bagwise.persistence import model_file
+from bagwise.persistence.codec import Encoder, declared_attributes
+from bagwise.persistence.migrations.__init__ import MIGRATIONS
 from bagwise.saved import CLASSES
 
 BAGS, Y = planted_bags(12)
@@ -67,9 +69,14 @@ def test_files_of_every_format_version_still_give_their_outputs(path, tmp_path):
 def test_no_saved_class_lacks_a_kept_file():
     for module in pkgutil.walk_packages(bw.__path__, "bagwise."):
         import_module(module.name)
-    current = [path for path in KEPT if path.parent.name == "v1"]
-    kept = {tag for path in current for tag in re.findall(rb'"class": "(\w+)"', path.read_bytes())}
-    assert {tag.decode() for tag in kept} == set(CLASSES)
+    described = json.dumps([Encoder().encode(bw.load(path)) for path in KEPT])
+    assert set(re.findall(r'"class": "(\w+)"', described)) == set(CLASSES)
+
+
+def test_no_migration_lacks_a_kept_file():
+    for version, tables in MIGRATIONS.items():
+        files = b"".join(path.read_bytes() for path in KEPT if path.parent.name == f"v{version}")
+        assert all(f'"class": "{tag}"'.encode() in files for by_tag in tables for tag in by_tag)
 
 
 def test_every_format_version_has_kept_files():
@@ -116,6 +123,19 @@ def test_foreign_and_newer_files_are_told_apart(saved, tmp_path, monkeypatch):
         with pytest.raises(bw.InputError, match=message):
             bw.load(name)
     assert not Path("sprung").exists()
+
+
+@pytest.mark.parametrize("name", [b'"network_"', b'"pooling"'])
+def test_a_whole_file_with_other_fields_is_not_called_damaged(saved, tmp_path, name):
+    path = rewritten(saved, tmp_path / "m", lambda text: text.replace(name, b'"other_"'))
+    with pytest.raises(bw.InputError, match=r"is whole, but does not match format \d"):
+        bw.load(path)
+
+
+@pytest.mark.parametrize("name", ESTIMATORS)
+def test_every_fitted_attribute_is_declared_and_so_saved(name):
+    model = ESTIMATORS[name]().fit(BAGS, Y)
+    assert set(model._fitted_state()) <= declared_attributes(type(model))
 
 
 def test_a_full_disk_leaves_the_earlier_file_whole(saved, tmp_path, monkeypatch):

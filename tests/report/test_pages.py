@@ -18,7 +18,7 @@ from bagwise.report import pages
 from bagwise.report.pages import evidence
 from bagwise.report.pages.verdict import verdict
 from bagwise.report.wording import shortened
-from bagwise.tasks.target import Target
+from bagwise.tasks.multilabel import Multilabel
 
 QUICK = {"members": 1, "steps": 60, "hidden": 16, "random_state": 0}
 
@@ -115,7 +115,7 @@ def test_predictions_follow_the_threshold_and_the_positive_class(made):
     model, data = made.result("binary").models[0], made.dataset("binary")
     label, probabilities = model.classes_[0], model.predict_proba(data.bags)[:, 0]
     threshold = np.sort(probabilities)[-7]
-    page = pages.prediction_page(model, data, decision=Decision(model.target_, label, threshold))
+    page = pages.prediction_page(model, data, decision=Decision(model.task_, label, threshold))
     assert texts(page, "h1") == [f"Of 45 bags, 7 are predicted “{label}”."]
     assert texts(page, "#all tbody th") == list(
         map(shortened, data.bags.ids[np.argsort(-probabilities, kind="stable")])
@@ -191,7 +191,7 @@ class Cohort(BagSource):
 class Noisy(Classifier):
     """Gives each patch a score of its own, so that no heatmap compresses."""
 
-    target_ = Target("multilabel", np.arange(8))
+    task_ = Multilabel(np.arange(8))
 
     def _require_fitted(self):
         pass

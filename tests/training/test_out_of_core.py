@@ -14,6 +14,7 @@ from slide_samples import slides, write_cohort
 
 import bagwise as bw
 from bagwise.data.examples import Examples
+from bagwise.estimators.auto import parts
 from bagwise.estimators.auto.matched_filter import MatchedFilter
 from bagwise.evaluation.clustering import agreement
 from bagwise.io.formats.slide_files import SlideFile
@@ -64,18 +65,19 @@ def test_all_folds_share_each_reading_and_no_step_holds_a_whole_bag(cohort, monk
     assert sum(count for whole, count in runs if whole) <= cohort.bags.sizes.sum()
 
 
-def test_the_matched_filter_finds_what_differences_between_slides_hide():
+def test_the_matched_filter_finds_what_differences_between_slides_hide(monkeypatch):
+    monkeypatch.setattr(parts, "PARTS", [MatchedFilter])
     rng, y = np.random.default_rng(0), np.arange(80) % 2
     bags = [rng.normal(size=(500, 32)) for _ in y]
     for bag, label in zip(bags, y, strict=True):
         bag[:, :4] += 5 * rng.normal(size=4)
         bag[:5, 4:] += 1.4 * label
     examples, trains = Examples.of(bags, y), [np.arange(60), np.arange(20, 80)]
-    model = MatchedFilter(random_state=0).fit_splits(examples, trains)[0]
+    model = bw.BagClassifier(random_state=0).fit_splits(examples, trains)[0]
     assert model.score(bags[60:], y[60:]) >= 0.95
     assert model.predict_instances(bags[61:62])[0][:, 1].argmax() < 5
     other = Examples.of([*bags[:-1], bags[-1] * 1e300], [*y[:-1], 0])
-    again = MatchedFilter(random_state=0).fit_splits(other, trains)[0]
+    again = bw.BagClassifier(random_state=0).fit_splits(other, trains)[0]
     assert_array_equal(again.predict_proba(bags), model.predict_proba(bags))
 
 

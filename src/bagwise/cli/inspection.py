@@ -82,7 +82,7 @@ def _labels(
     else:
         facts["classes"] = _counts(y)
     leaks = find_leaks(examples.bags, truth, decision.target, [], kinds)
-    return facts | {"task": decision.target.task, "positive": decision.positive, "leaks": leaks}
+    return facts | {"task": decision.target.name, "positive": decision.positive, "leaks": leaks}
 
 
 def _counts(labels: Any) -> dict[str, int]:

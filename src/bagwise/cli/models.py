@@ -83,6 +83,6 @@ def announce(decision: "Decision", dataset: "Dataset", task: str) -> None:
         "multiclass": f"{len(target.classes):,} classes",
         "multilabel": f"several labels a bag, {listed(decision.names(dataset.label_names))}",
         "regression": "regression",
-    }[target.task]
-    changing = "--positive" if target.task == "binary" else "--task" * (task == "auto")
+    }[target.name]
+    changing = "--positive" if target.name == "binary" else "--task" * (task == "auto")
     say(f"Task: {what}" + (f" ({changing} changes that)." if changing else "."))

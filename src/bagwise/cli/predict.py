@@ -64,8 +64,8 @@ def predict(
         fitted.set_params(device=device)
     saved = getattr(fitted, "reporting_", {})
     decision = Decision.of(
-        fitted.target_,
-        fitted.target_.classes,
+        fitted.task_,
+        fitted.task_.classes,
         saved.get("positive") if reading.positive is None else reading.positive,
         saved.get("threshold") if threshold is None else threshold,
     )

@@ -36,7 +36,7 @@ def instance_table(
         shares = long["contribution"].to_numpy().reshape(-1, width)
         places = long[["bag", "instance"]].iloc[::width].reset_index(drop=True)
         return _by_row(places.join(pd.DataFrame(named("contribution", shares))), dataset.rows)
-    title = "prediction" if decision.target.task == "regression" else "probability"
+    title = "prediction" if decision.target.name == "regression" else "probability"
     columns = _places(dataset) | named(title, np.concatenate(model.predict_instances(bags)))
     if explain:
         columns |= named("contribution", contributions.contributions(model, bags))

@@ -26,8 +26,8 @@ if TYPE_CHECKING:
 class BagEstimator(BaseEstimator):
     """Base of all estimators. A subclass gives `_constraints`, and `_fit` or `_fit_many`.
 
-    Fitted state lives in attributes that end in one underscore. They are what `save` writes, so
-    they hold only plain values, arrays and classes marked with `saved`.
+    Fitted state lives in attributes that end in one underscore. `save` writes those that the class
+    annotates, so they hold only plain values, arrays and classes marked with `saved`.
     """
 
     _constraints: ClassVar[dict[str, params.Constraint]] = {
@@ -37,18 +37,26 @@ class BagEstimator(BaseEstimator):
         "kinds": params.NONE | params.MAPPING,
     }
     #: The declared attributes that a fitted model may lack.
-    _optional_attributes: ClassVar[tuple[str, ...]] = (
-        "reading_",
-        "reporting_",
-        "search_",
-        "held_out_",
-    )
+    _optional_attributes: ClassVar[tuple[str, ...]] = ("reading_", "reporting_")
 
+    #: From the command line: the options of `read`; the positive class, threshold and label names.
     reading_: dict[str, Any]
     reporting_: dict[str, Any]
 
     def fit(self, X: Any, y: Any = None, *, groups: Any = None, sample_weight: Any = None) -> Self:
-        """Learn from the bags `X`. Any validation inside keeps each of `groups` on one side."""
+        """Learn from bags.
+
+        Parameters
+        ----------
+        X : Bags, or a list of 2-D arrays, sparse matrices, DataFrames or records
+            The training bags.
+        y : array of [bags] or 0/1 matrix of [bags, labels], default None
+            The labels, by position.
+        groups : array of [bags], default None
+            Bags of one group stay on one side of any validation inside the model.
+        sample_weight : array of [bags], default None
+            How much each bag counts.
+        """
         examples = Examples.of(X, y, groups, sample_weight)
         (fitted,) = self.fit_splits(examples, [np.arange(len(examples))])
         for name in self._fitted_state():
@@ -57,7 +65,7 @@ class BagEstimator(BaseEstimator):
         return self
 
     def fit_splits(self, examples: Examples, trains: Sequence[np.ndarray]) -> list[Self]:
-        """A fitted copy for each array of training positions, learned from those bags alone."""
+        """Fit a copy to each array of training positions, learning from those bags alone."""
         params.check(type(self).__name__, self._constraints, self.get_params(deep=False))
         sizes = examples.bags.sizes
         if not all(sizes[train].any() for train in trains):
@@ -66,7 +74,7 @@ class BagEstimator(BaseEstimator):
             return self._fit_many(examples, trains)
 
     def _fit_many(self, examples: Examples, trains: Sequence[np.ndarray]) -> list[Self]:
-        """Override where splits can share work."""
+        """Fit a copy to each split by `_fit`. Override where splits can share work."""
         jobs: list[Callable[[], Self]] = [partial(self._fit_copy, examples, t) for t in trains]
         with progress.task("Fitting", len(jobs)) as advance:
             return run_all(jobs, advance)
@@ -81,7 +89,7 @@ class BagEstimator(BaseEstimator):
         raise NotImplementedError
 
     def _seed(self) -> int:
-        """An integer seed from `random_state`, without touching any global generator."""
+        """Draw an integer seed from `random_state`, without touching any global generator."""
         state = getattr(self, "random_state", 0)
         if isinstance(state, np.random.RandomState):
             return int(state.randint(2**31))
@@ -95,7 +103,7 @@ class BagEstimator(BaseEstimator):
             raise NotFittedError(f"This {type(self).__name__} is not fitted yet: call fit first.")
 
     def _bags(self, X: Any) -> BagSource:
-        """The argument of a method that needs a fitted model."""
+        """Check and pack the argument of a method that needs a fitted model."""
         self._require_fitted()
         return checked_bags(X)
 

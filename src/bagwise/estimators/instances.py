@@ -1,6 +1,6 @@
-"""Flat numeric instances, as the closed-form models of `auto` take them."""
+"""Flat numeric instances, as the closed-form models take them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -11,58 +11,75 @@ from bagwise.data.linalg import scale_rows, squared_norms, with_data
 from bagwise.data.nodes import Matrix
 from bagwise.data.segments import segment_sum
 from bagwise.preprocessing.schema import Schema
+from bagwise.preprocessing.standardize import BOUND, LARGEST, Standardizer
 from bagwise.saved import saved
 
-_LARGEST = 1e12  # times the usual value
+_LARGEST_UNSCALED = 1e20  # leaves room in float32 for a product with the inverse of a small spread
 
 
 @saved("Instances")
 @dataclass(frozen=True, eq=False)
 class Instances:
-    """Dense data as z-scores, and mostly-zero data as signed square roots.
+    """Gives dense data as z-scores, and mostly-zero data as signed square roots.
 
     Mostly-zero data keeps the columns that no training bag used: that an instance is full of rare
     words is often what marks it out.
     """
 
     schema: Schema
-    is_sparse: bool
-    #: The mean length of a training instance, before scaling.
-    length: float
+    #: For mostly-zero data, brings the mean length of a training instance to 1.
+    scaler: Standardizer | None
 
     @classmethod
     def fit(cls, schema: Schema, bags: Bags) -> Self:
         assert schema.scaler is not None
-        raw = cls(schema, schema.scaler.is_sparse, 1.0)
-        if not raw.is_sparse:
-            return raw
-        length = np.sqrt(squared_norms(raw._roots(bags))).mean()
-        return cls(schema, True, float(length) or 1.0)
+        fitted = cls(schema, None)
+        if not schema.scaler.is_sparse:
+            return fitted
+        length = np.sqrt(squared_norms(fitted._roots(bags))).mean() or 1.0
+        return replace(fitted, scaler=Standardizer(np.empty(0), np.array([1 / length]), BOUND))
 
-    def of(self, bags: Bags) -> Matrix:
-        """[instances, columns], in float32."""
-        if not self.is_sparse:
+    @property
+    def is_sparse(self) -> bool:
+        return self.scaler is not None
+
+    def transform(self, bags: Bags) -> Matrix:
+        """Return [instances, columns], in float32."""
+        if self.scaler is None:
             return self.schema.transform(bags).values
-        roots = self._roots(bags)
-        data = (roots.data / self.length).clip(-(_LARGEST**0.5), _LARGEST**0.5)
-        return with_data(roots, data.astype(np.float32))
+        scaled = self.scaler.scale(self._roots(bags))
+        return with_data(scaled, scaled.data.astype(np.float32))
 
     def _roots(self, bags: Bags) -> Matrix:
         assert self.schema.scaler is not None
         values = self.schema.scaler.matched(self.schema.numbers(bags))
         values = sparse.csr_array(values if values.dtype != np.float16 else values.astype("f4"))
-        data = np.nan_to_num(values.data.astype(np.float64)).clip(-1e200, 1e200)
+        data = np.nan_to_num(values.data.astype(np.float64)).clip(-LARGEST, LARGEST)
         roots = with_data(values, np.sign(data) * np.sqrt(np.abs(data))).copy()
         roots.eliminate_zeros()
         return roots
 
 
-def polar(values: Matrix, usual: float = 1.0) -> tuple[np.ndarray, Matrix]:
-    """Each row's length in units of `usual`, and its direction, which is faint for a short row."""
+def unscaled(values: np.ndarray) -> np.ndarray:
+    """Return values in their own units, as bounded float32 with 0 for a missing one."""
+    with np.errstate(over="ignore"):
+        values = values.astype(np.float32, copy=False)
+    if values.min(initial=0) > -_LARGEST_UNSCALED and values.max(initial=0) < _LARGEST_UNSCALED:
+        return values
+    return np.nan_to_num(values).clip(-_LARGEST_UNSCALED, _LARGEST_UNSCALED)
+
+
+def norms_and_directions(values: Matrix, usual: float = 1.0) -> tuple[np.ndarray, Matrix]:
+    """Return each row's length in units of `usual`, and its direction: faint for a short row."""
     lengths = np.sqrt(squared_norms(values))
     return lengths / usual, scale_rows(values, 1 / (lengths + usual))
 
 
-def usage(rows: Matrix, offsets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The columns that sparse bags use, and how many bags use each."""
+def document_frequencies(rows: Matrix, offsets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the columns that sparse bags use, and how many bags use each."""
     return np.unique(segment_sum(abs(rows), offsets).indices, return_counts=True)
+
+
+def inverse_frequency(holders: np.ndarray | float, bags: int) -> np.ndarray:
+    """Return the smoothed inverse document frequency of a column that `holders` bags use."""
+    return np.log((1 + bags) / (1 + holders))

@@ -1,92 +1,92 @@
-"""Ridge regression over a grid of penalties, each bag or group left out in closed form."""
+"""Kernel ridge regression over a grid of penalties, each bag or group left out in closed form.
+
+scikit-learn leaves out single rows only, and has no such shortcut for kernels.
+"""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
 from bagwise.data.nodes import offsets_of
-from bagwise.tasks.target import Task
+from bagwise.estimators.targets import Targets
 
 #: For a kernel whose variance is 1.
 PENALTIES = np.array([0.003, 0.01, 0.03, 0.1, 0.3, 1, 3, 10, 100])
-#: Added to a kernel, it stands for an intercept.
+#: Added to such a kernel, it stands for an intercept.
 OFFSET = 10.0
 
-_MARGIN = 3.0  # the value that a class is fitted to, which makes outputs about log odds
+
+class Ridge(NamedTuple):
+    """A solution: logits = kernel @ coefficients + intercept."""
+
+    coefficients: np.ndarray
+    intercept: np.ndarray
+    #: The logits of the training bags, each from a fit without its group.
+    held_out: np.ndarray
+    #: The factor that gave the kernel a variance of 1. `coefficients` include it.
+    kernel_scale: float = 1.0
 
 
-def goals_of(targets: np.ndarray, task: Task) -> np.ndarray:
-    """What ridge fits, so that its outputs are evidence as `Blend` takes it."""
-    goals = targets.astype(np.float64)
-    if task == "regression":
-        return goals
-    return (2 * goals - 1) * _MARGIN
-
-
-def unit_variance(kernel: np.ndarray) -> float:
-    """The factor that gives a kernel between training bags a variance of 1."""
-    return 1 / max(float(kernel.diagonal().mean() - kernel.mean()), 1e-2)
-
-
-def dual_ridge(
-    kernel: np.ndarray,
-    goals: np.ndarray,
-    weights: np.ndarray,
-    groups: np.ndarray | None,
-    task: Task,
-) -> tuple[np.ndarray, np.ndarray]:
-    """Coefficients and held-out outputs, both [bags, outputs], at the best of `PENALTIES`."""
-    roots = np.sqrt(weights / weights.mean())[:, None]
-    values, vectors = np.linalg.eigh(kernel * roots * roots.T)
+def kernel_ridge(kernel: np.ndarray, targets: Targets) -> Ridge:
+    """Solve exactly, given the kernel between all training bags."""
+    scale = 1 / max(float(kernel.diagonal().mean() - kernel.mean()), 1e-2)
+    goals, roots = _goals(targets)
+    values, vectors = np.linalg.eigh((kernel.astype(np.float64) * scale + OFFSET) * roots * roots.T)
     values = np.maximum(values, 0)
-    penalty, held_out = _best_penalty(vectors, values, goals, roots, groups, task)
-    solution = vectors @ (vectors.T @ (goals * roots) / (values + penalty)[:, None])
-    return solution * roots, held_out
+    penalty, held_out = _best_penalty(vectors, values, targets)
+    solution = vectors @ (vectors.T @ (goals * roots) / (values + penalty)[:, None]) * roots
+    return Ridge(solution * scale, OFFSET * solution.sum(axis=0), held_out, scale)
 
 
-def primal_ridge(
-    kernel: np.ndarray,
-    inner: np.ndarray,
-    goals: np.ndarray,
-    weights: np.ndarray,
-    groups: np.ndarray | None,
-    task: Task,
-) -> tuple[np.ndarray, np.ndarray]:
-    """The same on a basis of some bags (Nyström), at a cost linear in the rest.
+def nystrom_ridge(kernel: np.ndarray, basis: np.ndarray, targets: Targets) -> Ridge:
+    """Solve on the bags at the positions `basis`, at a cost linear in the rest.
 
-    `kernel` is [bags, basis] and `inner` is [basis, basis]. The coefficients are for the basis.
+    `kernel` is [bags, basis], with a variance of about 1. It is overwritten.
     """
-    roots = np.sqrt(weights / weights.mean())[:, None]
-    values, vectors = np.linalg.eigh(inner.astype(np.float64))
-    usable = values > 1e-3  # smaller directions hold little but float32's rounding
-    whitening = vectors[:, usable] / np.sqrt(values[usable])
+    goals, roots = _goals(targets)
+    kernel += OFFSET
+    whitening = nystrom_whitening(kernel[basis])
     features = kernel @ whitening
     features *= roots
     values, vectors = np.linalg.eigh(features.T @ features)
     values = np.maximum(values, 1e-9)
     rotation = vectors / np.sqrt(values)
     features = features @ rotation
-    penalty, held_out = _best_penalty(features, values, goals, roots, groups, task)
+    penalty, held_out = _best_penalty(features, values, targets)
     solution = features.T @ (goals * roots) * (values / (values + penalty))[:, None]
-    return whitening @ (rotation @ solution), held_out
+    solution = whitening @ (rotation @ solution)
+    return Ridge(solution, OFFSET * solution.sum(axis=0), held_out)
+
+
+def nystrom_whitening(kernel: np.ndarray) -> np.ndarray:
+    """Return the map from kernel values to features, given the kernel among the landmarks."""
+    values, vectors = np.linalg.eigh(kernel.astype(np.float64))
+    usable = values > 1e-3  # smaller directions hold little but float32's rounding
+    return vectors[:, usable] / np.sqrt(values[usable])
+
+
+def _goals(targets: Targets) -> tuple[np.ndarray, np.ndarray]:
+    """Return what least squares fits, and the roots of the weights."""
+    goals = targets.loss.least_squares_targets(targets.values)
+    return goals, np.sqrt(targets.unit_weights)[:, None]
 
 
 def _best_penalty(
-    vectors: np.ndarray,
-    values: np.ndarray,
-    goals: np.ndarray,
-    roots: np.ndarray,
-    groups: np.ndarray | None,
-    task: Task,
+    vectors: np.ndarray, values: np.ndarray, targets: Targets
 ) -> tuple[float, np.ndarray]:
-    """The hat matrix is H = V diag(v / (v + penalty)) Vᵀ, and a group misses by (I - H_gg)⁻¹ r."""
+    """Return the penalty of least held-out error, and its held-out logits.
+
+    The hat matrix is H = V diag(v / (v + penalty)) Vᵀ, and a group misses by (I − H_gg)⁻¹ r.
+    """
+    (goals, roots), margin = _goals(targets), targets.loss.margin
     scaled = goals * roots
     projected = vectors.T @ scaled
     kept = values / (values + PENALTIES[:, None])
     leverages = np.vstack(
         [block**2 @ kept.T for block in np.array_split(vectors, 1 + len(vectors) // 2048)]
     )
-    shared = list(_groups_by_size(groups))
+    shared = list(_groups_by_size(targets.groups))
     best = np.inf, PENALTIES[0], goals
     for penalty, keep, leverage in zip(PENALTIES, kept, leverages.T, strict=True):
         residuals = scaled - vectors @ (keep[:, None] * projected)
@@ -94,16 +94,14 @@ def _best_penalty(
         for rows in shared:
             misses[rows] = _group_misses(vectors[rows] * np.sqrt(keep), residuals[rows])
         held_out = goals - misses / roots
-        # Being more than sure of the right class is no error.
-        judged = held_out if task == "regression" else held_out.clip(-_MARGIN, _MARGIN)
-        error = (((judged - goals) * roots) ** 2).sum()
+        error = (((held_out.clip(-margin, margin) - goals) * roots) ** 2).sum()
         if error < best[0]:
             best = error, penalty, held_out
     return float(best[1]), best[2]
 
 
 def _group_misses(factors: np.ndarray, residuals: np.ndarray) -> np.ndarray:
-    """(I - F Fᵀ)⁻¹ r for each group's F, [groups, bags, rank], solved on its smaller side."""
+    """Solve (I − F Fᵀ)⁻¹ r for each group's F, [groups, bags, rank], on its smaller side."""
     _, size, rank = factors.shape
     if size <= rank:
         return np.linalg.solve(np.eye(size) - factors @ factors.mT, residuals)
@@ -112,7 +110,7 @@ def _group_misses(factors: np.ndarray, residuals: np.ndarray) -> np.ndarray:
 
 
 def _groups_by_size(groups: np.ndarray | None) -> Iterator[np.ndarray]:
-    """For each size above 1, the positions of the groups of that size: [groups, size]."""
+    """Yield for each size above 1 the positions of the groups of that size: [groups, size]."""
     if groups is None:
         return
     order = np.argsort(groups, kind="stable")

@@ -65,7 +65,17 @@ _REGRESSORS = {"BagClassifier": "BagRegressor", "RIEClassifier": "RIERegressor"}
 
 
 def make_model(name: str, *, regression: bool = False, **params: Any) -> "Predictor":
-    """The model that `--model name` runs, with `params` in place of its own settings."""
+    """Make the model that `--model name` runs.
+
+    Parameters
+    ----------
+    name : str
+        "auto", "rie", one of its presets, or a classic method: a key of `MODELS`.
+    regression : bool, default False
+        Whether the model is to predict a number.
+    **params
+        Parameters of the model, in the place of the preset's.
+    """
     if name not in MODELS:
         raise InputError(f"There is no model called {name!r}. {did_you_mean(name, MODELS)}")
     module, class_name, preset = MODELS[name]
@@ -86,5 +96,4 @@ def import_estimator(class_name: str) -> Any:
     for module, name, _ in MODELS.values():
         if name == class_name:
             return getattr(import_module(f"bagwise.estimators.{module}"), name)
-    import_module("bagwise.estimators.auto.pooled_fields")
     return getattr(bagwise, class_name, None)

@@ -1,55 +1,69 @@
-"""What a model is taught about each training bag, apart from its instances."""
+"""The training targets of some bags, with their sample weights."""
 
-from dataclasses import dataclass
-from typing import Self
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
 from bagwise.data.examples import Examples
-from bagwise.data.folds import strata_of
+from bagwise.data.folds import assign_folds
 from bagwise.data.segments import segment_sample
-from bagwise.tasks.target import Target, Task
+from bagwise.tasks.base import Task
+from bagwise.tasks.loss import Loss
 
 
 @dataclass(frozen=True, eq=False)
-class Lesson:
-    task: Task
-    #: [bags, outputs], as `Target.encode` gives them.
-    targets: np.ndarray
+class Targets:
+    """All that a model is told about each training bag, apart from its instances."""
+
+    loss: Loss
+    #: [bags, outputs], as `Task.encode` gives them.
+    values: np.ndarray
     weights: np.ndarray
     groups: np.ndarray | None
     #: What a sample or a fold should balance.
     strata: np.ndarray
 
     @classmethod
-    def of(cls, target: Target, examples: Examples, weights: np.ndarray | None = None) -> Self:
-        """`weights` takes the place of the examples' own."""
-        y = examples.labels()
-        weights = (examples.weights if weights is None else weights).astype(np.float64)
-        strata = strata_of(y, regression=target.task == "regression")
-        return cls(target.task, target.encode(y), weights, examples.groups, strata)
+    def of(cls, task: Task, examples: Examples, class_weight: Any = None) -> Self:
+        """Encode the labels. The weights are class times sample weights, with a mean of 1."""
+        y, weights = examples.labels(), examples.weights
+        if class_weight is not None:
+            weights = weights * task.class_weights(y, weights, class_weight)
+        weights = weights / weights.mean()
+        return cls(task.loss, task.encode(y), weights, examples.groups, task.strata(y))
 
     def __len__(self) -> int:
-        return len(self.targets)
+        return len(self.values)
+
+    @property
+    def unit_weights(self) -> np.ndarray:
+        """The weights, with a mean of 1 also among a subset of the bags."""
+        return self.weights / self.weights.mean()
+
+    def total_loss(self, logits: np.ndarray) -> float:
+        """Return the weighted sum of the loss of `logits`, [bags, outputs]."""
+        return self.loss(logits, self.values, self.weights)
 
     def take(self, index: np.ndarray) -> Self:
         groups = None if self.groups is None else self.groups[index]
-        return type(self)(
-            self.task, self.targets[index], self.weights[index], groups, self.strata[index]
-        )
+        values, weights, strata = self.values[index], self.weights[index], self.strata[index]
+        return type(self)(self.loss, values, weights, groups, strata)
+
+    def folds(self, count: int, rng: np.random.Generator) -> np.ndarray:
+        """Assign the bags to stratified folds that keep groups whole."""
+        return assign_folds(len(self), count, rng, self.strata, self.groups)
 
     def sample(self, most: int, rng: np.random.Generator) -> np.ndarray:
-        """Rising positions of at most `most` bags, with the strata as equal as they can be."""
+        """Draw rising positions of at most `most` bags, with the strata as equal as they can be."""
         codes = pd.factorize(self.strata)[0]
         order = np.argsort(codes, kind="stable")
         return np.sort(order[segment_sample(np.bincount(codes), most, rng)])
 
-    def thinned(self, most: int, rng: np.random.Generator) -> tuple[np.ndarray, Self]:
-        """A `sample`, and its lesson, weighted to stand for all the bags."""
-        chosen = self.sample(most, rng)
-        codes = pd.factorize(self.strata)[0]
+    def subsample(self, most: int, rng: np.random.Generator) -> tuple[np.ndarray, Self]:
+        """Return a `sample` and its targets, weighted to stand for all the bags."""
+        chosen, codes = self.sample(most, rng), pd.factorize(self.strata)[0]
         drawn = np.bincount(codes[chosen], minlength=codes.max() + 1)
-        lesson = self.take(chosen)
-        lesson.weights[:] *= (np.bincount(codes) / np.maximum(drawn, 1))[codes[chosen]]
-        return chosen, lesson
+        factors = (np.bincount(codes) / np.maximum(drawn, 1))[codes]
+        return chosen, replace(self, weights=self.weights * factors).take(chosen)

@@ -93,7 +93,7 @@ class Comparison:
 def chosen_measure(decision: Decision, measure: str | None) -> str:
     """`measure` if the task has it. By default accuracy, micro F1 or mean absolute error."""
     if measure is None:
-        return _USUAL_MEASURES.get(decision.target.task, "accuracy")
+        return _USUAL_MEASURES.get(decision.target.name, "accuracy")
     if measure not in (known := decision.measure_names()):
         raise InputError(f"This task has no measure {measure!r}. {did_you_mean(measure, known)}")
     return measure

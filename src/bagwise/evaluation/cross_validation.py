@@ -19,7 +19,6 @@ from bagwise.evaluation.decisions import Decision
 from bagwise.evaluation.labelled import labelled_only
 from bagwise.evaluation.leaks import find_leaks
 from bagwise.evaluation.splits import Plan, Split
-from bagwise.tasks.target import Task
 from bagwise.training import workers
 
 
@@ -53,8 +52,8 @@ class CrossValidation:
     notes: list[str]
 
     @property
-    def task(self) -> Task:
-        return self.decision.target.task
+    def task(self) -> str:
+        return self.decision.target.name
 
     @property
     def classes(self) -> np.ndarray:
@@ -170,8 +169,7 @@ class Folds:
             return splits.by_time(self.examples, times, cv, rng)
         if chosen:
             return splits.supplied(self.examples, cv, self.kept, count)
-        regression = self.decision.target.task == "regression"
-        return splits.shuffled(self.examples, cv, repeats, rng, regression)
+        return splits.shuffled(self.examples, cv, repeats, rng, self.decision.target)
 
     def _check(self) -> Iterator[str]:
         """Refuse folds that cannot be learned from, and tell of classes that some lack."""
@@ -181,7 +179,7 @@ class Folds:
             if not len(train) or not len(test):
                 side = "test" if len(train) else "training"
                 raise InputError(f"Fold {number} has no labelled {side} bags.")
-            if self.decision.target.task not in ("binary", "multiclass"):
+            if self.decision.target.name not in ("binary", "multiclass"):
                 continue
             trained, tested = (
                 np.bincount(self.truth[side], minlength=len(classes)) > 0 for side in (train, test)
@@ -280,7 +278,7 @@ class Folds:
     def _baseline(self, truth: np.ndarray, tested: intervals.Tested) -> pd.Series:
         target = self.decision.target
         parts = [self.truth[train] for train, _ in self.plan.splits]
-        if target.task in ("binary", "multiclass"):
+        if target.name in ("binary", "multiclass"):
             priors = [np.bincount(p, minlength=len(target.classes)) / len(p) for p in parts]
         else:
             priors = [part.mean(axis=0) for part in parts]
@@ -296,7 +294,7 @@ class Folds:
 
     def _trials(self, at: np.ndarray, scores: pd.DataFrame) -> dict[str, float]:
         """For each measure that is a share, how many independent cases stand behind it."""
-        task = self.decision.target.task
+        task = self.decision.target.name
         if task == "regression":
             return {}
         at = np.unique(at)

@@ -7,41 +7,10 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
-import pandas as pd
 
-from bagwise.errors import InputError, did_you_mean
+from bagwise.errors import InputError
 from bagwise.tasks import metrics
-from bagwise.tasks.labels import leaning
-from bagwise.tasks.target import Target
-
-
-def likely_positive(y: np.ndarray) -> Any:
-    """Which of two labels is the finding: the larger number, by its wording, or else the rarer.
-
-    >>> likely_positive(np.array(["tumour", "tumour", "normal"], dtype=object))
-    'tumour'
-    """
-    counts = pd.Series(y).value_counts().sort_index()
-    first, second = counts.index.tolist()
-    return first if (leaning(first, second) or counts[second] - counts[first]) > 0 else second
-
-
-def named_class(name: Any, classes: np.ndarray) -> Any:
-    """The class that a user means: `"1"` finds 1.0, and `"Tumour"` finds `"tumour"`."""
-    labels = classes.tolist()
-    for key in (lambda label: label, _spelling):
-        for label in labels:
-            if key(label) == key(name):
-                return label
-    raise InputError(f"There is no class {str(name)!r}. {did_you_mean(str(name), labels)}")
-
-
-def _spelling(label: Any) -> Any:
-    text = str(label).strip().casefold()
-    try:
-        return float(text)
-    except ValueError:
-        return {"true": 1.0, "false": 0.0}.get(text, text)
+from bagwise.tasks.registry import fit_task
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,7 +21,7 @@ class Decision:
     a boolean matrix of [bags, labels], or values.
     """
 
-    target: Target
+    target: Any
     #: The positive class of a binary task, else `None`.
     positive: Any = None
     threshold: float | None = None
@@ -61,25 +30,25 @@ class Decision:
     def for_labels(
         cls, y: np.ndarray, regression: bool, positive: Any = None, threshold: float | None = None
     ) -> Self:
-        target = Target.of_values(y) if regression else Target.of_classes(y)
+        target = fit_task(y, "regressor" if regression else "classifier")
         return cls.of(target, y, positive, threshold)
 
     @classmethod
     def of(
-        cls, target: Target, y: np.ndarray, positive: Any = None, threshold: float | None = None
+        cls, target: Any, y: np.ndarray, positive: Any = None, threshold: float | None = None
     ) -> Self:
         """Check the user's choices against the task. `y` suggests the positive class."""
         if threshold is not None and not 0 <= threshold <= 1:
             raise InputError(f"The threshold is a probability, from 0 to 1; got {threshold}.")
-        if threshold is not None and target.task not in ("binary", "multilabel"):
+        if threshold is not None and target.name not in ("binary", "multilabel"):
             raise InputError(
-                f"A threshold needs two classes or several labels a bag; this is {target.task}."
+                f"A threshold needs two classes or several labels a bag; this is {target.name}."
             )
-        if target.task == "binary":
-            chosen = likely_positive(y) if positive is None else positive
-            return cls(target, named_class(chosen, target.classes), threshold)
+        if target.name == "binary":
+            rarer = lambda: float(np.sum(y == target.classes[0]) - np.sum(y == target.classes[1]))  # noqa: E731
+            return cls(target, target.with_positive(positive, rarer).positive, threshold)
         if positive is not None:
-            raise InputError(f"A positive class needs two classes; this task is {target.task}.")
+            raise InputError(f"A positive class needs two classes; this task is {target.name}.")
         return cls(target, None, threshold)
 
     @property
@@ -89,37 +58,37 @@ class Decision:
 
     def truth(self, y: np.ndarray) -> np.ndarray:
         """Labels as answers."""
-        if self.target.task == "regression":
+        if self.target.name == "regression":
             return y.astype(np.float64)
-        return y.astype(bool) if self.target.task == "multilabel" else self.target.codes(y)
+        return y.astype(bool) if self.target.name == "multilabel" else self.target.codes(y)
 
     def answers(self, outputs: np.ndarray, model: Any = None) -> np.ndarray:
         """By the threshold if there is one, else by the model's own rule, else the likeliest."""
-        if self.target.task == "regression":
+        if self.target.name == "regression":
             return outputs
-        if self.threshold is not None and self.target.task == "binary":
+        if self.threshold is not None and self.target.name == "binary":
             return np.where(outputs[:, self.column] >= self.threshold, self.column, 1 - self.column)
         if self.threshold is not None:
             return outputs >= self.threshold
         if model is not None:
             return self.truth(model.decide(outputs[:, self.columns_of(model)]))
-        return outputs > 0.5 if self.target.task == "multilabel" else outputs.argmax(axis=1)
+        return outputs > 0.5 if self.target.name == "multilabel" else outputs.argmax(axis=1)
 
     def columns_of(self, model: Any) -> np.ndarray:
         """Where a model's classes stand among all: its training bags may have lacked some."""
-        if self.target.task == "multilabel":
+        if self.target.name == "multilabel":
             return self.target.classes
         return self.target.codes(np.asarray(model.classes_))
 
     def measures(
         self, truth: np.ndarray, answers: np.ndarray, outputs: np.ndarray
     ) -> dict[str, float]:
-        if self.target.task == "binary":
+        if self.target.name == "binary":
             at = self.column
             return metrics.binary_measures(truth == at, answers == at, outputs[:, at])
-        if self.target.task == "multiclass":
+        if self.target.name == "multiclass":
             return metrics.multiclass_measures(truth, answers, outputs)
-        if self.target.task == "multilabel":
+        if self.target.name == "multilabel":
             return metrics.multilabel_measures(truth, answers, outputs)
         return metrics.regression_measures(truth, answers)
 
@@ -131,7 +100,7 @@ class Decision:
 
     def names(self, label_names: Sequence[str] = ()) -> list[str]:
         """What each class, or each of several labels, is called in the name of a column."""
-        if self.target.task == "multilabel" and len(label_names) == len(self.target.classes):
+        if self.target.name == "multilabel" and len(label_names) == len(self.target.classes):
             return list(label_names)
         return [str(label) for label in self.target.classes.tolist()]
 
@@ -139,7 +108,7 @@ class Decision:
         self, title: str, answers: np.ndarray, label_names: Sequence[str] = ()
     ) -> dict[str, np.ndarray]:
         """Answers as the user's own labels: a column `title`, or `title_NAME` for each label."""
-        if self.target.task == "multilabel":
+        if self.target.name == "multilabel":
             return self.columns(title, answers.astype(np.int64), label_names)
         return {title: self.target.classes[answers] if len(self.target.classes) else answers}
 

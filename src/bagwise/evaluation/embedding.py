@@ -12,6 +12,7 @@ from bagwise.estimators.embedding.clusterer import BagClusterer
 from bagwise.estimators.embedding.embedder import SUPERVISED
 from bagwise.evaluation import clustering, splits
 from bagwise.evaluation.labelled import labelled_only
+from bagwise.tasks.registry import fit_task
 
 _FEWEST_LABELLED = 10  # bags, below which none can be spared for a score
 
@@ -71,5 +72,7 @@ def _split(
     if dataset.times is not None:
         return splits.by_time(labelled, dataset.times[kept], None, rng).splits[-1], "the latest"
     groups = len(labelled) if labelled.groups is None else len(np.unique(labelled.groups))
-    plan = splits.shuffled(labelled, max(2, min(5, groups)), 1, rng, regression=False)
+    plan = splits.shuffled(
+        labelled, max(2, min(5, groups)), 1, rng, task=fit_task(labelled.labels(), "classifier")
+    )
     return plan.splits[0], "drawn at random" + ", groups kept whole" * (labelled.groups is not None)

@@ -39,7 +39,7 @@ def fit_folds(model: Any, examples: Examples, bags: Any, trains: Sequence[np.nda
 
 def ask(model: Any, bags: Any, decision: Decision) -> tuple[np.ndarray, np.ndarray]:
     """A fitted model's answers and outputs, with a column for every class of the whole data."""
-    if decision.target.task == "regression":
+    if decision.target.name == "regression":
         values = np.asarray(model.predict(bags), np.float64).reshape(-1)
         return values, values
     probabilities = _probabilities(model, bags)

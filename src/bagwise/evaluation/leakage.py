@@ -15,12 +15,11 @@ from scipy import sparse
 from scipy.special import gammaln
 
 from bagwise.data.bags import Bags
-from bagwise.data.folds import strata_of
 from bagwise.data.nodes import Matrix, dense, offsets_of
 from bagwise.data.segments import group_means, pool_bags
 from bagwise.data.source import chunk_rows
 from bagwise.preprocessing.schema import Schema
-from bagwise.tasks.target import Task
+from bagwise.tasks.base import Task
 
 _SAMPLE_BAGS = 1000
 _MOST_SPARSE_COLUMNS = 2048
@@ -37,7 +36,7 @@ def leaking_features(
     """The names of such fields. `truth` holds class numbers, a boolean matrix or values."""
     sample = _sample(truth, task)
     bags, truth = (bags, truth) if len(sample) == len(bags) else (bags.take(sample), truth[sample])
-    labels = truth.T[:_MOST_LABELS].astype(int) if task == "multilabel" else [truth]
+    labels = truth.T[:_MOST_LABELS].astype(int) if task.name == "multilabel" else [truth]
     if not bags.sizes.any():
         return []
     names: Sequence[str] | None
@@ -49,12 +48,14 @@ def leaking_features(
         values, names = Schema.fit(bags, kinds=kinds).named_features(bags)
     columns, views = _pooled(values, bags.offsets)
     fields = np.array([names[at].split(" = ")[0] if names else f"x{at}" for at in columns], object)
-    test = _follows if task == "regression" else _sorts
+    test = _follows if task.name == "regression" else _sorts
     found = []
     for ranks in map(_ranks, views):
         found += [fields[at] for label in labels for at in test(ranks, label)]
     # A category is a 0/1 column for each of its values, under one field's name.
-    for field in pd.unique(fields[pd.Index(fields).duplicated()]) if task != "regression" else ():
+    for field in (
+        pd.unique(fields[pd.Index(fields).duplicated()]) if task.name != "regression" else ()
+    ):
         shares = np.nan_to_num(views[0][:, fields == field])
         commonest = np.where(shares.any(axis=1), shares.argmax(axis=1), -1)
         found += [field for label in labels if _names(commonest, label)]
@@ -64,7 +65,7 @@ def leaking_features(
 def _sample(truth: np.ndarray, task: Task) -> np.ndarray:
     """Taken from each stratum in turn, so that a rare class is well represented."""
     order = np.random.default_rng(0).permutation(len(truth))
-    strata = strata_of(truth, regression=task == "regression")[order]
+    strata = task.strata(truth)[order]
     turn = pd.Series(strata).groupby(strata).cumcount().to_numpy()
     return np.sort(order[np.argsort(turn, kind="stable")[:_SAMPLE_BAGS]])
 

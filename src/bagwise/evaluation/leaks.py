@@ -12,21 +12,21 @@ from bagwise.errors import listed
 from bagwise.evaluation.duplicates import twins
 from bagwise.evaluation.leakage import leaking_features
 from bagwise.evaluation.splits import Split
-from bagwise.tasks.target import Target
+from bagwise.tasks.base import Task
 
 
 def find_leaks(
     bags: BagSource,
     truth: np.ndarray,
-    target: Target,
+    target: Task,
     splits: Sequence[Split],
     kinds: Mapping[str, str] | None = None,
 ) -> list[str]:
     """A sentence for each sign. The features of bags on disk are not searched."""
     leaks = []
-    if isinstance(bags, Bags) and (names := leaking_features(bags, truth, target.task, kinds)):
+    if isinstance(bags, Bags) and (names := leaking_features(bags, truth, target, kinds)):
         subject = "The feature" if len(names) == 1 else "Each of the features"
-        label = "one of the labels" if target.task == "multilabel" else "the label"
+        label = "one of the labels" if target.name == "multilabel" else "the label"
         leaks.append(
             f"{subject} {listed(names)} alone reproduces {label}. If it will not be known for new "
             "bags, leave it out with --drop."

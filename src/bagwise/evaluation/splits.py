@@ -11,8 +11,9 @@ import pandas as pd
 
 from bagwise.data.bags import Bags
 from bagwise.data.examples import Examples
-from bagwise.data.folds import assign_folds, strata_of
+from bagwise.data.folds import assign_folds
 from bagwise.errors import InputError, listed
+from bagwise.tasks.base import Task
 
 Split = tuple[np.ndarray, np.ndarray]
 
@@ -47,7 +48,7 @@ class Plan:
 
 
 def shuffled(
-    examples: Examples, folds: int | None, repeats: int, rng: np.random.Generator, regression: bool
+    examples: Examples, folds: int | None, repeats: int, rng: np.random.Generator, task: Task
 ) -> Plan:
     """Stratified folds that keep groups whole."""
     count, groups = len(examples), examples.groups
@@ -60,7 +61,7 @@ def shuffled(
             f"Cannot make {folds} folds of {units:,} {unit}: cross-validation needs at least 2 "
             f"folds, and no more folds than {unit}."
         )
-    strata = strata_of(examples.labels(), regression=regression)
+    strata = task.strata(examples.labels())
     splits = []
     for _ in range(repeats):
         splits += _by_fold(assign_folds(count, folds, rng, strata, groups))

@@ -6,7 +6,6 @@ from math import log
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional as F
 
 from bagwise.data.nodes import Node
 from bagwise.nn.encoder import Rows, mirror
@@ -16,7 +15,7 @@ from bagwise.nn.own_encoder import OwnEncoder
 from bagwise.nn.pooling import POOLINGS, Max, Mean, side_by_side
 from bagwise.nn.regulariser import regulariser
 from bagwise.saved import saved
-from bagwise.tasks.target import Task
+from bagwise.tasks.loss import Loss
 
 LossWeights = tuple[float, float, float]  # instance stream, bag stream, regulariser
 
@@ -26,7 +25,7 @@ LossWeights = tuple[float, float, float]  # instance stream, bag stream, regular
 class RIEDesign:
     """Everything that fixes the network, apart from the shape of its input."""
 
-    task: Task
+    loss: Loss
     outputs: int
     hidden: tuple[int, ...]
     pooling: str
@@ -76,8 +75,8 @@ class RIE(Network):
                 self.instance_head.weight.data.abs_().mul_(2 / width**0.5)
                 self.instance_head.bias.data.sub_(1)
             # Until it learns better, an empty bag shows no class.
-            regression = design.task == "regression"
-            self.pools.append(Mean(stack, 1) if regression else Max(stack, design.outputs, -2.0))
+            highest = Max(stack, design.outputs, -2.0)
+            self.pools.append(highest if design.loss.has_classes else Mean(stack, design.outputs))
 
     def pool_inputs(self, embeddings: Tensor) -> list[Tensor]:
         inputs = super().pool_inputs(embeddings)
@@ -87,27 +86,24 @@ class RIE(Network):
 
     def instance_scores(self, rows: Rows) -> Tensor:
         """[members, rows, outputs]"""
-        scores = self.instance_head(self.encoder(rows)).float()
-        return scores if self.design.task == "regression" else scores.sigmoid()
+        logits = self.instance_head(self.encoder(rows)).float()
+        return self.design.loss.one_vs_rest.tensor_scores(logits)
 
     def outputs(self, pooled: Sequence[Tensor]) -> Tensor:
         """The mean of the streams' scores."""
-        logits = self._logits(pooled)
-        if self.design.task == "multiclass":
-            if self.by_instance:
-                logits[0] = F.logsigmoid(logits[0])
-            logits = logits.softmax(dim=-1)
-        elif self.design.task != "regression":
-            logits = logits.sigmoid()
+        scores = [
+            self.design.loss.tensor_scores(logits, one_vs_rest=self.by_instance and not stream)
+            for stream, logits in enumerate(self._logits(pooled))
+        ]
         used = (self.stream_weights > 0)[..., None]
-        return (logits * used).sum(dim=0) / used.sum(dim=0)
+        return (torch.stack(scores) * used).sum(dim=0) / used.sum(dim=0)
 
     def loss(self, batch: Batch) -> Tensor:
         embeddings = self.encoder(batch.rows, batch.masks)
         inputs = self.pool_inputs(embeddings)
         logits = self._logits([values for values, _ in self.summarise(inputs, batch.segments)])
-        shares = (batch.weights * self.stream_weights)[..., None]
-        loss = (self._errors(logits, batch.targets.expand_as(logits)) * shares).sum(dim=(0, 2, 3))
+        targets, weights = batch.targets.expand_as(logits), batch.weights * self.stream_weights
+        loss = self._stream_losses(logits, targets, weights).sum(dim=0)
         if not self.regularised:
             return loss
         mask = batch.segments.spread(batch.own[..., None])
@@ -122,11 +118,10 @@ class RIE(Network):
             streams.append(self.bag_head(side_by_side(parts)).float())
         return torch.stack(streams)
 
-    def _errors(self, logits: Tensor, targets: Tensor) -> Tensor:
-        """Among several classes, the instance stream asks of each whether any instance shows it."""
-        if self.design.task == "regression":
-            return F.huber_loss(logits, targets, reduction="none")
-        errors = F.binary_cross_entropy_with_logits(logits, targets, reduction="none")
-        if self.design.task == "multiclass" and self.by_bag:
-            return torch.cat([errors[:-1], -targets[-1:] * logits[-1:].log_softmax(dim=-1)])
-        return errors
+    def _stream_losses(self, logits: Tensor, targets: Tensor, weights: Tensor) -> Tensor:
+        """Return [streams, members]. The instance stream asks of each class if any row shows it."""
+        joint, apart = self.design.loss, self.design.loss.one_vs_rest
+        if joint == apart or not self.by_bag:
+            return apart.of_tensors(logits, targets, weights)
+        first = apart.of_tensors(logits[:-1], targets[:-1], weights[:-1])
+        return torch.cat([first, joint.of_tensors(logits[-1:], targets[-1:], weights[-1:])])

@@ -9,23 +9,22 @@ from typing import Self
 import numpy as np
 from scipy import sparse
 
+from bagwise.data.linalg import with_data
 from bagwise.data.nodes import Matrix, Numbers, dense
 from bagwise.errors import InputError, listed
+from bagwise.preprocessing.standardize import BOUND, LARGEST, Standardizer, moments, reciprocal
 from bagwise.saved import saved
 
 SCALES = ("auto", "standard", "none")
 
-_BOUND = 1e6  # for values that are otherwise unclipped: nothing downstream can then overflow
-_LARGEST = 1e30  # leaves room for differences in float32
 _MOSTLY_ZERO = 0.15  # the largest share of non-zero values
 _MOST_SPARSE_COLUMNS = 2**16
 _NARROW = 2048  # columns
-_BLOCK_VALUES = 2**20
 
 
 @saved("Scaler")
 @dataclass(frozen=True, eq=False)
-class Scaler:
+class Scaler(Standardizer):
     """Turns columns into bounded float32 features. The values decide how, never the container.
 
     Dense data is z-scored. Mostly-zero data stays sparse and uncentred, with one scale for all
@@ -43,8 +42,6 @@ class Scaler:
     knee: float
     #: Subtracted in float64, for columns whose spread float32 would round away.
     origin: np.ndarray
-    centre: np.ndarray
-    factor: np.ndarray
     limit: float
 
     @classmethod
@@ -58,30 +55,30 @@ class Scaler:
             fitted = cls._fit_sparse(names, sparse.csr_array(values), scale)
             if fitted is not None:
                 return fitted
-        count, mean, deviation = _moments(values)
+        count, mean, deviation = moments(values)
         gaps = np.flatnonzero(count < values.shape[0])
-        factor = np.divide(1, deviation, out=np.zeros_like(mean), where=deviation > 1 / _LARGEST)
+        factor = reciprocal(deviation)
         if scale == "none":
             mean, factor = np.zeros_like(mean), np.ones_like(mean)
         origin = np.where(np.abs(mean) * factor > 1e4, mean, 0)
         return cls(
-            names,
-            numbers.width,
-            gaps,
+            names=names,
+            width=numbers.width,
+            gaps=gaps,
             used=None,
             knee=0.0,
             origin=origin,
             centre=np.append(mean - origin, np.zeros(len(gaps))).astype(np.float32),
             factor=np.append(factor, np.ones(len(gaps))).astype(np.float32),
-            limit=_clip(values.shape[0]) if scale == "auto" else _BOUND,
+            limit=_clip(values.shape[0]) if scale == "auto" else BOUND,
         )
 
     @classmethod
     def _fit_sparse(cls, names: tuple[str, ...] | None, values: Matrix, scale: str) -> Self | None:
-        """`None` if the columns are measurements in unlike units, which one scale would drown."""
+        """Fit to mostly-zero data, unless its columns have unlike units which one scale drowns."""
         known = ~np.isnan(values.data)
         filled = known & (values.data != 0)
-        sizes = np.abs(values.data[filled].astype(np.float64)).clip(max=_LARGEST)
+        sizes = np.abs(values.data[filled].astype(np.float64)).clip(max=LARGEST)
         used, columns, rows = np.unique(
             values.indices[filled], return_inverse=True, return_counts=True
         )
@@ -102,15 +99,15 @@ class Scaler:
         else:
             used = np.sort(used[np.argsort(-rows, kind="stable")[:_MOST_SPARSE_COLUMNS]])
         return cls(
-            names,
-            values.shape[1],
+            names=names,
+            width=values.shape[1],
             gaps=np.unique(values.indices[~known]).astype(np.int64),
             used=used.astype(np.int64),
             knee=knee,
             origin=np.zeros(0),
             centre=np.zeros(0, np.float32),
             factor=np.array([factor], np.float32),
-            limit=_BOUND,
+            limit=BOUND,
         )
 
     @property
@@ -125,7 +122,6 @@ class Scaler:
     @property
     def feature_names(self) -> list[str]:
         """A name for each column that `transform` gives."""
-
         names = _sorted(self.names) if self.names else None
 
         def name(column: int) -> str:
@@ -144,11 +140,11 @@ class Scaler:
         return (self.is_sparse, self.knee, self.limit, *(array.tobytes() for array in arrays))
 
     def matched(self, numbers: Numbers) -> Matrix:
-        """All of the model's columns, in its order, unscaled."""
+        """Return all of the model's columns, in its order, unscaled."""
         return _matched(numbers, self.names, self.width)
 
     def select(self, numbers: Numbers) -> Matrix:
-        """All of `transform` but the z-scores of dense data, which differ from fold to fold."""
+        """Do all of `transform` but the z-scores of dense data, which differ from fold to fold."""
         values = self.matched(numbers)
         if self.used is not None:
             return self._sparse_features(values)
@@ -157,28 +153,21 @@ class Scaler:
             values = values - self.origin
         if values.dtype == np.float64:
             out = np.empty(values.shape, np.float32)
-            values = np.clip(values, -_LARGEST, _LARGEST, out=out, casting="same_kind")
+            values = np.clip(values, -LARGEST, LARGEST, out=out, casting="same_kind")
         if len(self.gaps):
             values = np.hstack([values, np.isnan(values[:, self.gaps])])
         return values
 
     def transform(self, numbers: Numbers) -> Numbers:
         values = self.select(numbers)
-        if self.used is None:
-            with np.errstate(over="ignore", invalid="ignore"):
-                values = values - self.centre
-                values *= self.factor
-            np.clip(values, -self.limit, self.limit, out=values)
-            values[np.isnan(values)] = 0
-        return Numbers(values)
+        return Numbers(self.scale(values) if self.used is None else values)
 
     def _sparse_features(self, values: Matrix) -> Matrix:
         values = sparse.csr_array(values if values.dtype != np.float16 else values.astype("f4"))
-        data = np.nan_to_num(values.data.astype(np.float64)).clip(-_LARGEST, _LARGEST)
+        data = np.nan_to_num(values.data.astype(np.float64)).clip(-LARGEST, LARGEST)
         if self.knee:
             data = np.sign(data) * np.log1p(np.abs(data) / self.knee)
-        data = (data * self.factor).clip(-self.limit, self.limit).astype(np.float32)
-        scaled = sparse.csr_array((data, values.indices, values.indptr), values.shape, copy=True)
+        scaled = self.scale(with_data(values, data)).astype(np.float32)
         scaled.eliminate_zeros()
         parts = [scaled if self.columns == self.width else scaled[:, self.used]]
         if len(self.gaps):
@@ -192,22 +181,22 @@ class Scaler:
 
 
 def _clip(rows: int) -> float:
-    """In standard deviations. Among many rows, a rare one must still stand out from the tails."""
+    """Return the largest z-score. Among many rows, a rare one must stand out from the tails."""
     return 5.0 if rows < 2**13 else 10.0
 
 
 def _power_of_two(value: float) -> float:
-    """The nearest one. Folds then agree on it, and can train together."""
-    return float(2 ** np.round(np.log2(max(value, 1 / _LARGEST))))
+    """Round to a power of two, so that folds agree on it and can train together."""
+    return float(2 ** np.round(np.log2(max(value, 1 / LARGEST))))
 
 
 def _sorted(names: tuple[str, ...]) -> list[str]:
-    """The order of a model's columns, whatever their order in a table. Puts f2 before f10."""
+    """Sort a model's columns, whatever their order in a table. Puts f2 before f10."""
     return sorted(names, key=lambda name: (len(name.strip()), name.strip().casefold(), name))
 
 
 def _matched(numbers: Numbers, names: tuple[str, ...] | None, width: int) -> Matrix:
-    """The columns that a model knows, in its order: by name where both sides have names."""
+    """Pick the columns that a model knows, in its order: by name where both sides have names."""
     if not len(numbers):
         return np.empty((0, width), np.float32)
     if (names is None or numbers.names is None) and numbers.width != width:
@@ -224,7 +213,7 @@ def _matched(numbers: Numbers, names: tuple[str, ...] | None, width: int) -> Mat
 
 @lru_cache(maxsize=64)
 def _positions(names: tuple[str, ...], given: tuple[str, ...]) -> np.ndarray | None:
-    """Where a model's columns stand among those given; `None` if they are already in place."""
+    """Find a model's columns among those given; `None` if they are already in place."""
     exactly = {name: at for at, name in enumerate(given)}
     loosely = {name.strip().casefold(): at for name, at in exactly.items()}
     found = {
@@ -234,26 +223,3 @@ def _positions(names: tuple[str, ...], given: tuple[str, ...]) -> np.ndarray | N
         raise InputError(f"The data lacks columns that the model uses: {listed(absent)}.")
     order = np.array(list(found.values()), dtype=np.int64)
     return None if np.array_equal(order, np.arange(len(given))) else order
-
-
-def _moments(values: Matrix) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each column's count, mean and standard deviation, without its missing values."""
-    rows, width = values.shape
-    count, mean, squares = np.zeros((3, width))
-    step = max(1, _BLOCK_VALUES // max(width, 1))
-    for start in range(0, rows, step):
-        block = dense(values[start : start + step]).astype(np.float64, order="C")
-        np.clip(block, -_LARGEST, _LARGEST, out=block)
-        missing = np.isnan(block)
-        block[missing] = 0
-        known = len(block) - missing.sum(axis=0)
-        block_mean = block.sum(axis=0) / np.maximum(known, 1)
-        block -= block_mean
-        block[missing] = 0
-        share = known / np.maximum(count + known, 1)
-        squares += np.einsum("ij,ij->j", block, block) + (block_mean - mean) ** 2 * count * share
-        mean += (block_mean - mean) * share
-        count += known
-    deviation = np.sqrt(squares / np.maximum(count, 1))
-    # Rounding leaves a constant column with a spread of a few units in the last place.
-    return count, mean, np.where(deviation > 1e-13 * np.abs(mean), deviation, 0)

@@ -27,6 +27,7 @@ from bagwise.reproduce.cells import (
     mean_curves,
     run_cells,
 )
+from bagwise.tasks.registry import fit_task
 
 _MAGNET_GRID = {"margin": [0.0, 0.1, 0.5], "refresh": [5, 10, 25, 70]}
 #: Each method's parameters, and the paper's grid for it.
@@ -151,7 +152,9 @@ def _search(
     inner = [
         (outer[train], outer[test])
         for outer, _ in splits
-        for train, test in shuffled(examples.take(outer), folds, 1, rng, False).splits
+        for train, test in shuffled(
+            examples.take(outer), folds, 1, rng, fit_task(y, "classifier")
+        ).splits
     ]
     scores = []
     for candidate in candidates:

@@ -27,19 +27,23 @@ _POSITIVE_WORDS = frozenset({
 _LETTERS = ("f", "t"), ("n", "y")  # negative and positive, only beside each other: M is no finding
 
 
-def positive_class(classes: np.ndarray, given: Any, fallback: Callable[[], int]) -> int:
+def positive_class(
+    classes: np.ndarray, given: Any, evidence: Callable[[], float], trust: float = np.inf
+) -> int:
     """Return the position of the positive one of two classes.
 
-    It is the `given` one, else the one that `named_positive` finds, else what `fallback` finds in
-    the data.
+    It is the `given` one. Else it is the one that `named_positive` finds, unless the data speaks
+    against that by more than `trust`. Else the data decides: `evidence` is above 0 for the second.
 
-    >>> positive_class(np.array(["cancer", "normal"]), None, lambda: 1)
+    >>> positive_class(np.array(["cancer", "normal"]), None, lambda: 1.0)
     0
     """
     if given is not None:
         return find_class(given, classes)
     named = named_positive(classes)
-    return fallback() if named is None else named
+    if named is not None and trust == np.inf:
+        return named
+    return int(evidence() + (0 if named is None else trust if named else -trust) >= 0)
 
 
 def named_positive(classes: np.ndarray) -> int | None:
@@ -95,7 +99,3 @@ def _spelling(label: Any) -> Any:
         return float(text)
     except ValueError:
         return {"true": 1.0, "false": 0.0}.get(text, text)
-
-
-def leaning(first: Any, second: Any) -> int:
-    return {None: 0, 0: 1, 1: -1}[named_positive(np.array([first, second], object))]

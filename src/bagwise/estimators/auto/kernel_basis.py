@@ -4,14 +4,13 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from scipy import sparse
 
-from bagwise.data.linalg import dot_products, squared_distances, squared_norms
+from bagwise.data.linalg import dot_products, squared_distances
 from bagwise.data.nodes import Matrix
+from bagwise.preprocessing.standardize import Standardizer, fit_isotropic
 from bagwise.saved import saved
 
 _KNOTS = 8
-_LEAST_SPREAD = 1e-10  # of the vectors' squared length; below it, only rounding differs
 
 
 @saved("KernelBasis")
@@ -22,34 +21,23 @@ class Basis:
     vectors: Matrix
     #: For a ranked view, the middle and the slope of each step up a column: [2, knots, columns].
     steps: np.ndarray | None
-    #: `None` for sparse vectors, which stay uncentred.
-    centre: np.ndarray | None
-    factor: float
+    scaler: Standardizer
 
     @classmethod
     def fit(cls, features: Matrix, *, ranked: bool) -> Self:
         steps = _steps(features) if ranked else None
         features = _ranks(features, steps)
-        mean = features.mean(axis=0, dtype=np.float64)
-        length = float(squared_norms(features).mean(dtype=np.float64))
-        if sparse.issparse(features):
-            centre, spread, least = None, length - mean @ mean, 1e-4
-        else:
-            centre = mean.astype(np.float32)
-            features = features - centre
-            spread, least = float(squared_norms(features).mean()), _LEAST_SPREAD
-        factor = float(2 * spread) ** -0.5 if spread > max(least * length, 1e-8) else 0.0
-        return cls(features * factor, steps, centre, factor)
+        scaler = fit_isotropic(features)
+        return cls(scaler.scale(features), steps, scaler)
 
-    def place(self, features: Matrix) -> Matrix:
-        """New features, on the scale of `vectors`."""
-        features = _ranks(features, self.steps)
-        return (features if self.centre is None else features - self.centre) * self.factor
+    def transform(self, features: Matrix) -> Matrix:
+        """Bring new features to the scale of `vectors`."""
+        return self.scaler.scale(_ranks(features, self.steps))
 
-    def kernels(self, placed: Matrix, widths: list[float]) -> list[np.ndarray]:
-        """exp(-width · distance²), or for a width of 0 the linear kernel: each [bags, basis]."""
-        dots = dot_products(placed, self.vectors)
-        distances = squared_distances(placed, self.vectors, dots) if any(widths) else dots
+    def kernels(self, rows: Matrix, widths: list[float]) -> list[np.ndarray]:
+        """Return exp(−width × distance²) for each width, or for 0 the linear kernel."""
+        dots = dot_products(rows, self.vectors)
+        distances = squared_distances(rows, self.vectors, dots) if any(widths) else dots
         return [np.exp(distances * -width) if width else dots for width in widths]
 
 
@@ -63,7 +51,7 @@ def _steps(features: np.ndarray) -> np.ndarray:
 
 
 def _ranks(features: Matrix, steps: np.ndarray | None) -> Matrix:
-    """Each value's rank in its column, interpolated between quantiles."""
+    """Return each value's rank in its column, interpolated between quantiles."""
     if steps is None:
         return features
     total = np.zeros_like(features)

@@ -4,30 +4,39 @@ from dataclasses import dataclass
 from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
-from scipy import sparse
 
 from bagwise.data.bags import Bags
 from bagwise.data.linalg import (
     dot_products,
+    hstack,
     scale_rows,
     squared_distances,
     squared_norms,
     unit_rows,
     with_data,
 )
-from bagwise.data.nodes import Matrix, Numbers
+from bagwise.data.nodes import Matrix, Numbers, dense
 from bagwise.data.segments import pool_bags, segment_sample
 from bagwise.data.source import BagSource, chunk_rows
-from bagwise.estimators.instances import Instances, polar, usage
+from bagwise.estimators.instances import (
+    Instances,
+    document_frequencies,
+    inverse_frequency,
+    norms_and_directions,
+    unscaled,
+)
 from bagwise.preprocessing.schema import Schema
+from bagwise.preprocessing.standardize import Standardizer, fit_robust
 from bagwise.saved import saved
-from bagwise.tasks.target import Task
+from bagwise.tasks.loss import Loss
 
 _LANDMARKS = 384
 _SPARSE_LANDMARKS = 256
 
 
 class View(NamedTuple):
+    """How one vector of a bag is compared with other bags'."""
+
     #: Of each kernel on the view; 0 is the linear kernel.
     widths: tuple[float, ...]
     #: Whether each column is replaced by its rank among bags.
@@ -35,13 +44,13 @@ class View(NamedTuple):
     #: Whether the linear kernel is left out of classification, which has no need to extrapolate.
     trend: bool = False
 
-    def widths_for(self, task: Task) -> list[float]:
-        return [w for w in self.widths if w or not self.trend or task == "regression"]
+    def widths_for(self, loss: Loss) -> list[float]:
+        return [w for w in self.widths if w or not (self.trend and loss.has_classes)]
 
 
 def _landmarks(instances: Instances, bags: Bags, most: int, rng: np.random.Generator) -> Matrix:
     rows = segment_sample(bags.sizes, most, rng)
-    return instances.of(bags.singletons().take(rows))
+    return instances.transform(bags.singletons().take(rows))
 
 
 @saved("DenseViews")
@@ -67,9 +76,7 @@ class DenseViews:
     #: The mean squared distance between landmarks, and from one to its near neighbours.
     far: float
     near: float
-    #: Each column's median, and the inverse of its spread around it.
-    median: np.ndarray
-    factor: np.ndarray
+    robust: Standardizer
 
     @classmethod
     def fit(cls, instances: Instances, bags: Bags, rng: np.random.Generator) -> Self:
@@ -78,9 +85,7 @@ class DenseViews:
         far = float(distances.mean()) + 1e-3
         rank = min(8, len(landmarks) - 1)
         near = float(np.partition(distances, rank, axis=1)[:, rank].mean())
-        median = np.median(landmarks, axis=0)
-        factor = 0.5 / (np.abs(landmarks - median).mean(axis=0) + 1e-2)
-        return cls(instances, landmarks, far, max(near, far / 100), median, factor)
+        return cls(instances, landmarks, far, max(near, far / 100), fit_robust(landmarks))
 
     def features(self, bags: BagSource) -> dict[str, Matrix]:
         means, peaks = pool_bags(
@@ -97,7 +102,7 @@ class DenseViews:
                 [direction, direction_high, direction_low, _spread(direction, direction_square)]
             ),
             "robust statistics": np.hstack(
-                [robust, self._robust(high), self._robust(-low), _spread(robust, robust_square)]
+                [robust, self._squash(high), self._squash(-low), _spread(robust, robust_square)]
             ),
             "ranked statistics": np.hstack([mean, high, low]),
             "ranked maxima": high,
@@ -109,7 +114,7 @@ class DenseViews:
         }
 
     def _describe(self, bags: Bags) -> tuple[list[Matrix], list[Matrix]]:
-        rows = self.instances.of(bags)
+        rows = self.instances.transform(bags)
         shrink = 1 / np.sqrt(squared_norms(rows) + 1e-6)
         directions = scale_rows(rows, shrink)
         dots = dot_products(rows, self.landmarks)
@@ -117,19 +122,19 @@ class DenseViews:
         closeness *= -1 / self.near
         dots *= shrink[:, None]
         density = np.exp(np.maximum(closeness, -60))  # stops short of slow, denormal numbers
-        robust = self._robust(rows)
+        robust = self._squash(rows)
         return (
             [rows, rows**2, directions, directions**2, robust, robust**2, density],
             [rows, -rows, directions, -directions, closeness, dots],
         )
 
-    def _robust(self, rows: np.ndarray) -> np.ndarray:
-        """Values squashed around their median, so that a few outliers do not set the scale."""
-        return np.tanh((rows - self.median) * self.factor)
+    def _squash(self, rows: np.ndarray) -> np.ndarray:
+        """Squash values around their median, so that a few outliers do not set the scale."""
+        return np.tanh(self.robust.scale(rows))
 
 
 def _spread(mean: np.ndarray, square: np.ndarray) -> np.ndarray:
-    """A standard deviation, kept from magnifying the rounding in a variance near zero."""
+    """Return a standard deviation that does not magnify the rounding in a variance near zero."""
     return 1.5 * np.sqrt(np.maximum(square - mean**2, 0) + 1e-2 * square.mean(axis=1)[:, None])
 
 
@@ -157,8 +162,8 @@ class SparseViews:
     @classmethod
     def fit(cls, instances: Instances, bags: Bags, rng: np.random.Generator) -> Self:
         landmarks = unit_rows(_landmarks(instances, bags, _SPARSE_LANDMARKS, rng))
-        columns, counts = usage(instances.of(bags), bags.offsets)
-        rarity = np.log((len(bags) + 1) / counts[counts > 1]).astype(np.float32)
+        columns, counts = document_frequencies(instances.transform(bags), bags.offsets)
+        rarity = inverse_frequency(counts[counts > 1] - 1, len(bags)).astype(np.float32)
         return cls(instances, landmarks, columns[counts > 1], rarity)
 
     def _weighted(self, values: Matrix) -> Matrix:
@@ -179,23 +184,19 @@ class SparseViews:
             "weighted maxima": self._weighted(peak),
             "weighted means": self._weighted(roots),
             "lengths": lengths,
-            "longest instances": _beside(scale_rows(attended, 1 / attention), lengths[:, :1] / 2),
+            "longest instances": hstack([scale_rows(attended, 1 / attention), lengths[:, :1] / 2]),
             "nearest directions": aligned,
-            "totals": _beside(scale_rows(mean, sizes[:, 0]), sizes),
+            "totals": hstack([scale_rows(mean, sizes[:, 0]), sizes]),
         }
 
     def _describe(self, bags: Bags) -> tuple[list[Matrix], list[Matrix]]:
-        rows = self.instances.of(bags)
-        lengths, directions = polar(rows)
+        rows = self.instances.transform(bags)
+        lengths, directions = norms_and_directions(rows)
         attention = (1 + lengths) ** 3
         return (
             [rows, scale_rows(directions, attention), np.c_[attention, lengths]],
             [abs(rows), lengths[:, None], dot_products(directions, self.landmarks)],
         )
-
-
-def _beside(values: Matrix, columns: np.ndarray) -> Matrix:
-    return sparse.hstack([values, sparse.csr_array(columns)], format="csr")
 
 
 @saved("SummaryViews")
@@ -214,25 +215,23 @@ class SummaryViews:
     schema: Schema
 
     def features(self, bags: BagSource) -> dict[str, Matrix]:
-        return self.of_summaries(summaries(bags, self.schema))
+        return self.of_summaries(summarise(bags, self.schema))
 
     def of_summaries(self, statistics: list[Numbers]) -> dict[str, Matrix]:
         assert self.schema.scaler is not None
-        matched = (self.schema.scaler.matched(numbers) for numbers in statistics)
-        bounded = (np.nan_to_num(values).clip(-1e15, 1e15) for values in matched)
-        return dict(zip(self.VIEWS, bounded, strict=True))
+        matched = map(self.schema.scaler.matched, statistics)
+        return dict(zip(self.VIEWS, map(unscaled, matched), strict=True))
 
 
-def summaries(bags: BagSource, schema: Schema) -> list[Numbers]:
-    """Each bag's mean and its maximum, unscaled."""
+def summarise(bags: BagSource, schema: Schema) -> list[Numbers]:
+    """Return each bag's mean and its maximum, unscaled."""
     names = None
 
     def describe(chunk: Bags) -> tuple[list[Matrix], list[Matrix]]:
         nonlocal names
         numbers = schema.numbers(chunk)
         names = numbers.names
-        values = numbers.values.astype(np.float32, copy=False)
-        values = values.toarray() if sparse.issparse(values) else values
+        values = dense(numbers.values.astype(np.float32, copy=False))
         return [values], [values]
 
     with np.errstate(over="ignore", invalid="ignore"):

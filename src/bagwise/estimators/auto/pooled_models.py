@@ -1,4 +1,4 @@
-"""The models that are blended. Each is fitted together with its held-out evidence."""
+"""The models on pooled fields. Fitting each also gives its held-out logits."""
 
 from __future__ import annotations
 
@@ -13,11 +13,10 @@ from bagwise.data.nodes import Matrix
 from bagwise.estimators.auto.pooled_features import Leaves
 from bagwise.estimators.auto.sparse_linear import fit_linear, outputs_of
 from bagwise.estimators.auto.trees import Trees, boosted_trees, extra_trees, forest
-from bagwise.estimators.linear import OFFSET, dual_ridge, goals_of
-from bagwise.estimators.stacking import evidence_of
-from bagwise.estimators.targets import Lesson
+from bagwise.estimators.linear import kernel_ridge
+from bagwise.estimators.targets import Targets
 from bagwise.saved import saved
-from bagwise.tasks.target import Task
+from bagwise.tasks.loss import Loss
 
 _FEW_BAGS = 600  # up to which every kernel is tried
 _MOST_KERNEL_BAGS = 3000
@@ -34,32 +33,24 @@ class Kernel:
     blocks: tuple[int, ...]
     basis: Matrix
     width: float
-    #: The variance of the kernel in training, which brings it to the scale of the penalties.
-    spread: float
     coefficients: np.ndarray
+    intercept: np.ndarray
 
     @classmethod
     def fit(
-        cls, leaves: Leaves, lesson: Lesson, blocks: tuple[int, ...]
+        cls, leaves: Leaves, targets: Targets, blocks: tuple[int, ...]
     ) -> tuple[Self, np.ndarray]:
         basis = _view(leaves, blocks)
         distances = _distances(basis, basis, blocks).astype(np.float64)
         np.fill_diagonal(distances, 0)
         width = (0.7 if blocks else 2 * float(distances.mean())) + 1e-6
-        kernel = np.exp(-distances / width)
-        spread = max(1 - float(kernel.mean()), 0.01)
-        goals = goals_of(lesson.targets, lesson.task)
-        kernel = kernel / spread + OFFSET
-        coefficients, held_out = dual_ridge(
-            kernel, goals, lesson.weights, lesson.groups, lesson.task
-        )
-        return cls(blocks, basis, width, spread, coefficients), held_out
+        ridge = kernel_ridge(np.exp(-distances / width), targets)
+        return cls(blocks, basis, width, ridge.coefficients, ridge.intercept), ridge.held_out
 
-    def evidence(self, leaves: Leaves) -> np.ndarray:
+    def logits(self, leaves: Leaves) -> np.ndarray:
         distances = _distances(_view(leaves, self.blocks), self.basis, self.blocks)
-        return (
-            np.exp(distances / -self.width, dtype=np.float64) / self.spread + OFFSET
-        ) @ self.coefficients
+        kernel = np.exp(distances / -self.width, dtype=np.float64)
+        return kernel @ self.coefficients + self.intercept
 
 
 def _view(leaves: Leaves, blocks: tuple[int, ...]) -> Matrix:
@@ -69,7 +60,7 @@ def _view(leaves: Leaves, blocks: tuple[int, ...]) -> Matrix:
 
 
 def _distances(rows: Matrix, basis: Matrix, blocks: tuple[int, ...]) -> np.ndarray:
-    """For tokens, 1 less the mean cosine, so that unknown tokens make a bag distant."""
+    """Return distances: for tokens 1 less the mean cosine, so that unknown ones count as far."""
     return 1 - dot_products(rows, basis) / len(blocks) if blocks else squared_distances(rows, basis)
 
 
@@ -78,35 +69,35 @@ def _distances(rows: Matrix, basis: Matrix, blocks: tuple[int, ...]) -> np.ndarr
 class Forest:
     """Extra trees on the numbers. Each fold grows some, and all of them predict."""
 
-    task: Task
+    loss: Loss
     trees: Trees
 
     @classmethod
     def fit(
-        cls, rows: np.ndarray, lesson: Lesson, folds: np.ndarray, seed: int
+        cls, rows: np.ndarray, targets: Targets, folds: np.ndarray, seed: int
     ) -> tuple[Self, np.ndarray]:
-        grown, held_out = [], np.full(lesson.targets.shape, np.nan)
+        grown, held_out = [], np.full(targets.values.shape, np.nan)
         count = 20 if len(rows) <= _FEW_BAGS else 8
         for fold in np.unique(folds).tolist():
             if len(train := np.flatnonzero(folds != fold)):
-                trees = extra_trees(rows[train], lesson.take(train), count, (seed + fold) % 2**31)
+                trees = extra_trees(rows[train], targets.take(train), count, (seed + fold) % 2**31)
                 held_out[folds == fold] = forest(trees).predict(rows[folds == fold])
                 grown += trees
-        trees = grown or extra_trees(rows, lesson, count, seed % 2**31)
-        return cls(lesson.task, forest(trees)), _tempered(held_out, lesson.task)
+        trees = grown or extra_trees(rows, targets, count, seed % 2**31)
+        return cls(targets.loss, forest(trees)), _tempered(held_out, targets.loss)
 
-    def evidence(self, leaves: Leaves) -> np.ndarray:
-        return _tempered(self.trees.predict(leaves.numbers), self.task)
+    def logits(self, leaves: Leaves) -> np.ndarray:
+        return _tempered(self.trees.predict(leaves.numbers), self.loss)
 
 
-def _tempered(scores: np.ndarray, task: Task) -> np.ndarray:
-    """A few trees that agree do not make a class certain."""
-    return evidence_of(scores if task == "regression" else 0.02 + 0.96 * scores, task)
+def _tempered(scores: np.ndarray, loss: Loss) -> np.ndarray:
+    """Turn scores into logits, such that a few trees that agree do not make a class certain."""
+    return loss.logits(0.02 + 0.96 * scores if loss.has_classes else scores)
 
 
 @saved("LeafLinear")
 @dataclass(frozen=True, eq=False)
-class Linear:
+class TokenLinear:
     """A linear model on some blocks of tokens."""
 
     blocks: tuple[int, ...]
@@ -114,13 +105,13 @@ class Linear:
 
     @classmethod
     def fit(
-        cls, leaves: Leaves, lesson: Lesson, folds: np.ndarray, blocks: tuple[int, ...]
+        cls, leaves: Leaves, targets: Targets, folds: np.ndarray, blocks: tuple[int, ...]
     ) -> tuple[Self, np.ndarray]:
         rows = [leaves.tokens[at] for at in blocks]
-        goals = goals_of(lesson.targets, lesson.task).astype(np.float32)
+        goals = targets.loss.least_squares_targets(targets.values).astype(np.float32)
         # The last model leaves nothing out.
         trained = folds[:, None] != np.arange(folds.max() + 2)
-        weights = (trained * (lesson.weights / lesson.weights.mean())[:, None]).astype(np.float32)
+        weights = (trained * targets.unit_weights[:, None]).astype(np.float32)
         models, coefficients, held_out = trained.shape[1], [], []
         step = max(_SOLVED_TOGETHER // models, 1)
         for start in range(0, goals.shape[1], step):
@@ -129,46 +120,46 @@ class Linear:
                 rows,
                 np.tile(some, models),
                 np.repeat(weights, some.shape[1], axis=1),
-                hinge=lesson.task != "regression",
+                hinge=targets.loss.has_classes,
             )
             outputs = outputs_of(rows, solved).reshape(len(goals), models, -1)
             held_out.append(outputs[np.arange(len(goals)), folds])
             coefficients.append(solved[:, -some.shape[1] :])
         return cls(blocks, np.hstack(coefficients)), np.hstack(held_out)
 
-    def evidence(self, leaves: Leaves) -> np.ndarray:
+    def logits(self, leaves: Leaves) -> np.ndarray:
         return outputs_of([leaves.tokens[at] for at in self.blocks], self.coefficients)
 
 
 @saved("LeafStack")
 @dataclass(frozen=True, eq=False)
-class Stack:
+class BoostedStack:
     """Boosted trees on the numbers and on the outputs of linear models.
 
     They learn which block to trust where: the host, say, of a URL that has no path.
     """
 
-    linears: tuple[Linear, ...]
+    linears: tuple[TokenLinear, ...]
     trees: Trees
 
     @classmethod
     def fit(
         cls,
         leaves: Leaves,
-        lesson: Lesson,
+        targets: Targets,
         folds: np.ndarray,
-        linears: list[tuple[Linear, np.ndarray]],
+        linears: list[tuple[TokenLinear, np.ndarray]],
         seed: int,
     ) -> tuple[Self, np.ndarray]:
-        """The trees learn from held-out outputs. Only the first fold is held out from them."""
+        """Grow the trees on held-out outputs. Only the first fold is held out from them."""
         rows = np.hstack([leaves.numbers, *(outputs for _, outputs in linears)])
         rng = np.random.default_rng(seed)
 
         def grow(among: np.ndarray) -> Trees:
-            chosen, taught = lesson.take(among).thinned(_MOST_TREE_BAGS, rng)
-            return boosted_trees(rows[among[chosen]], taught, seed % 2**31)
+            chosen, own = targets.take(among).subsample(_MOST_TREE_BAGS, rng)
+            return boosted_trees(rows[among[chosen]], own, seed % 2**31)
 
-        held_out, trees = np.full(lesson.targets.shape, np.nan), None
+        held_out, trees = np.full(targets.values.shape, np.nan), None
         if len(train := np.flatnonzero(folds != 0)):
             trees = grow(train)
             held_out[folds == 0] = trees.predict(rows[folds == 0])
@@ -176,31 +167,31 @@ class Stack:
             trees = grow(np.arange(len(rows)))
         return cls(tuple(linear for linear, _ in linears), trees), held_out
 
-    def evidence(self, leaves: Leaves) -> np.ndarray:
-        outputs = [linear.evidence(leaves) for linear in self.linears]
+    def logits(self, leaves: Leaves) -> np.ndarray:
+        outputs = [linear.logits(leaves) for linear in self.linears]
         return self.trees.predict(np.hstack([leaves.numbers, *outputs]))
 
 
-Part: TypeAlias = Kernel | Forest | Linear | Stack
+Model: TypeAlias = Kernel | Forest | TokenLinear | BoostedStack
 
 
-def fit_parts(
-    leaves: Leaves, lesson: Lesson, folds: np.ndarray, seed: int
-) -> Iterator[tuple[Part, np.ndarray]]:
-    """The models that suit this many bags. Beyond a few thousand, the cost is linear."""
+def fit_models(
+    leaves: Leaves, targets: Targets, folds: np.ndarray, seed: int
+) -> Iterator[tuple[Model, np.ndarray]]:
+    """Fit the models that suit this many bags. Beyond a few thousand, the cost is linear."""
     every = tuple(range(len(leaves.tokens)))
     if len(leaves) <= _MOST_KERNEL_BAGS:
         views = [every[:-1], every[-1:]] if leaves.pairs else [every]
         views = [view for view in views if view]
         for view in [*views, ()] if len(leaves) <= _FEW_BAGS or not views else views:
-            yield Kernel.fit(leaves, lesson, view)
-        yield Forest.fit(leaves.numbers, lesson, folds, seed)
+            yield Kernel.fit(leaves, targets, view)
+        yield Forest.fit(leaves.numbers, targets, folds, seed)
         return
-    linears = [Linear.fit(leaves, lesson, folds, every)] if every else []
+    linears = [TokenLinear.fit(leaves, targets, folds, every)] if every else []
     yield from linears
-    if lesson.targets.shape[1] > _FEW_OUTPUTS:
-        yield Forest.fit(leaves.numbers, lesson, folds, seed)
+    if targets.values.shape[1] > _FEW_OUTPUTS:
+        yield Forest.fit(leaves.numbers, targets, folds, seed)
         return
     if len(every) > 1:
-        linears += [Linear.fit(leaves, lesson, folds, (at,)) for at in every]
-    yield Stack.fit(leaves, lesson, folds, linears, seed)
+        linears += [TokenLinear.fit(leaves, targets, folds, (at,)) for at in every]
+    yield BoostedStack.fit(leaves, targets, folds, linears, seed)

@@ -12,7 +12,7 @@ _GRADIENT_STEPS = 8
 
 
 def outputs_of(blocks: Sequence[Matrix], coefficients: np.ndarray) -> np.ndarray:
-    """`coefficients` has a row for each column of each block, and a last one for the intercept."""
+    """Apply `coefficients`: a row for each column of each block, and a last for the intercept."""
     starts = offsets_of([block.shape[1] for block in blocks])
     parts = (
         block @ coefficients[at : at + block.shape[1]]
@@ -24,7 +24,7 @@ def outputs_of(blocks: Sequence[Matrix], coefficients: np.ndarray) -> np.ndarray
 def fit_linear(
     blocks: Sequence[Matrix], goals: np.ndarray, weights: np.ndarray, *, hinge: bool
 ) -> np.ndarray:
-    """Penalised least squares, a problem for each column of `goals` and `weights`.
+    """Solve penalised least squares, a problem for each column of `goals` and `weights`.
 
     With `hinge`, an output beyond its goal is no error, which makes this a support vector machine.
     Each Newton step solves for the rows that are in error, by conjugate gradients.

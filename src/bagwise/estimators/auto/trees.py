@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 
 from bagwise.data.nodes import offsets_of
-from bagwise.estimators.targets import Lesson
+from bagwise.estimators.targets import Targets
 from bagwise.saved import saved
 
 BOOSTING = {
@@ -28,7 +28,7 @@ _Tree = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray]
 @saved("Trees")
 @dataclass(frozen=True, eq=False)
 class Trees:
-    """The sum of some trees' leaves, and of `base`."""
+    """Predicts the sum of some trees' leaves, and of `base`."""
 
     roots: np.ndarray
     features: np.ndarray
@@ -72,17 +72,17 @@ class Trees:
         return self.values.take(nodes, axis=0).sum(axis=0, dtype=np.float64)
 
 
-def extra_trees(rows: np.ndarray, lesson: Lesson, count: int, seed: int) -> list[_Tree]:
-    """Each predicts scores."""
+def extra_trees(rows: np.ndarray, targets: Targets, count: int, seed: int) -> list[_Tree]:
+    """Grow extremely randomised trees, each of which predicts scores."""
     from sklearn.ensemble import ExtraTreesRegressor
 
-    outputs = lesson.targets.shape[1]
+    outputs = targets.values.shape[1]
     forest = ExtraTreesRegressor(
         count,
         max_features=min(rows.shape[1], max(rows.shape[1] // 3, 4), 64),
         min_samples_leaf=max(1, len(rows) * outputs // 4000),
         random_state=seed,
-    ).fit(rows, lesson.targets if outputs > 1 else lesson.targets[:, 0], lesson.weights)
+    ).fit(rows, targets.values if outputs > 1 else targets.values[:, 0], targets.weights)
     trees = (grown.tree_ for grown in forest.estimators_)
     return [
         (t.feature, t.threshold, t.children_left, t.children_right, t.value[..., 0]) for t in trees
@@ -90,26 +90,27 @@ def extra_trees(rows: np.ndarray, lesson: Lesson, count: int, seed: int) -> list
 
 
 def forest(trees: list[_Tree]) -> Trees:
-    """The mean of the trees."""
+    """Average trees."""
     return Trees.of([(*tree[:4], tree[4] / len(trees)) for tree in trees], np.zeros(1))
 
 
-def boosted_trees(rows: np.ndarray, lesson: Lesson, seed: int) -> Trees:
-    """They predict values, or each output's log odds."""
+def boosted_trees(rows: np.ndarray, targets: Targets, seed: int) -> Trees:
+    """Boost trees that predict values, or each output's log odds."""
     from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 
-    regression = lesson.task == "regression"
-    outputs = lesson.targets.shape[1]
+    regression = not targets.loss.has_classes
+    outputs = targets.values.shape[1]
     trees: list[_Tree] = []
     base = np.zeros(outputs)
-    for output, target in enumerate(lesson.targets.T):
+    for output, target in enumerate(targets.values.T):
         if np.ptp(target) == 0:
             base[output] = target[0] if regression else (2 * target[0] - 1) * np.log(len(rows))
             continue
         kind = HistGradientBoostingRegressor if regression else HistGradientBoostingClassifier
         booster = kind(**BOOSTING, random_state=seed)
-        booster.fit(rows, target, sample_weight=lesson.weights / lesson.weights.mean())
-        # scikit-learn has no public view of these trees. A test compares the predictions.
+        booster.fit(rows, target, sample_weight=targets.unit_weights)
+        # scikit-learn has no public view of these trees, and the boosters that have one are many
+        # times slower. A test compares the predictions.
         base[output] = booster._baseline_prediction.item()
         for (predictor,) in booster._predictors:
             parts = [

@@ -12,7 +12,7 @@ from bagwise.data.source import chunk_rows
 from bagwise.estimators.classic.base import ClassicClassifier, mean_squared_distance
 from bagwise.estimators.classic.nearest import distances_to_bags
 from bagwise.estimators.params import Constraint, whole
-from bagwise.estimators.targets import Lesson
+from bagwise.estimators.targets import Targets
 from bagwise.saved import saved
 
 
@@ -47,12 +47,12 @@ class CitationKNN(ClassicClassifier):
         self.citers = citers
         self.scale = scale
 
-    def _learn(self, bags: Bags, lesson: Lesson, rng: np.random.Generator) -> None:
+    def _learn(self, bags: Bags, targets: Targets, rng: np.random.Generator) -> None:
         filled = np.flatnonzero(bags.sizes)
-        self.prior_ = np.average(lesson.targets, axis=0, weights=lesson.weights).clip(0.01, 0.99)
-        bags, lesson = bags.take(filled), lesson.take(filled)
+        self.prior_ = np.average(targets.values, axis=0, weights=targets.weights).clip(0.01, 0.99)
+        bags, targets = bags.take(filled), targets.take(filled)
         self.instances_, self.offsets_ = bags.values, bags.offsets
-        self.targets_, self.weights_ = lesson.targets, lesson.weights / lesson.weights.mean()
+        self.targets_, self.weights_ = targets.values, targets.unit_weights
         self.tie_ = 1e-5 * mean_squared_distance(bags.values)
         distances = self._distances(bags)
         np.fill_diagonal(distances, np.finfo(np.float32).max)
@@ -70,7 +70,7 @@ class CitationKNN(ClassicClassifier):
         radii = np.partition(distances, count - 1, axis=1)[:, count - 1] + self.tie_
         return radii, count / (distances <= radii[:, None]).sum(axis=1)
 
-    def _evidence(self, bags: Bags) -> np.ndarray:
+    def _logits(self, bags: Bags) -> np.ndarray:
         distances = self._distances(bags)
         radii, shares = self._reach(distances, self.references)
         votes = (distances <= radii[:, None]) * shares[:, None]

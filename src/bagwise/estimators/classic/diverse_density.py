@@ -1,5 +1,6 @@
 """A point that every positive bag comes near, and no negative bag does."""
 
+from dataclasses import replace
 from typing import ClassVar
 
 import numpy as np
@@ -12,7 +13,7 @@ from bagwise.data.source import chunk_rows
 from bagwise.estimators.classic.base import ClassicClassifier, mean_squared_distance
 from bagwise.estimators.params import Constraint, whole
 from bagwise.estimators.stacking import Blend
-from bagwise.estimators.targets import Lesson
+from bagwise.estimators.targets import Targets
 from bagwise.saved import saved
 
 _ROUNDS = 4
@@ -50,13 +51,13 @@ class EMDD(ClassicClassifier):
         self.scale = scale
         self.random_state = random_state
 
-    def _learn(self, bags: Bags, lesson: Lesson, rng: np.random.Generator) -> None:
+    def _learn(self, bags: Bags, targets: Targets, rng: np.random.Generator) -> None:
         filled = np.flatnonzero(bags.sizes)
-        bags, lesson = bags.take(filled), lesson.take(filled)
-        weights = lesson.weights / lesson.weights.mean()
-        found = [_concepts(bags, y > 0, weights, self.starts, rng) for y in lesson.targets.T]
+        bags, targets = bags.take(filled), targets.take(filled)
+        weights = targets.unit_weights
+        found = [_concepts(bags, y > 0, weights, self.starts, rng) for y in targets.values.T]
         self.concepts_ = found
-        self.blend_ = Blend.fit(self._votes(bags), lesson.targets, weights, "multilabel")
+        self.blend_ = Blend.fit(self._votes(bags), replace(targets, loss=targets.loss.one_vs_rest))
 
     def _votes(self, bags: Bags) -> np.ndarray:
         def describe(chunk: Bags) -> tuple[list[Matrix], list[Matrix]]:
@@ -66,8 +67,8 @@ class EMDD(ClassicClassifier):
         peaks = pool_bags(bags, describe, chunk_rows(bags.width, cached=True))[1]
         return 8 * (np.column_stack([peak.mean(axis=1) for peak in peaks])[None] - 0.5)
 
-    def _evidence(self, bags: Bags) -> np.ndarray:
-        return self.blend_.evidence(self._votes(bags))
+    def _logits(self, bags: Bags) -> np.ndarray:
+        return self.blend_.logits(self._votes(bags))
 
 
 def _distances(rows: np.ndarray, points: np.ndarray, scales: np.ndarray) -> np.ndarray:

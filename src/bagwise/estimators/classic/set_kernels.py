@@ -10,10 +10,10 @@ from scipy import sparse
 from bagwise.data.bags import Bags
 from bagwise.data.linalg import squared_distances
 from bagwise.data.nodes import Matrix
-from bagwise.data.segments import segment_matrix, segment_sum
+from bagwise.data.segments import segment_matrix, segment_mean, segment_sum
 from bagwise.estimators.classic.base import KernelClassifier, mean_squared_distance
 from bagwise.estimators.params import POSITIVE, Constraint, several
-from bagwise.estimators.targets import Lesson
+from bagwise.estimators.targets import Targets
 from bagwise.saved import saved
 
 _ROWS = 256
@@ -45,7 +45,7 @@ class MIKernel(KernelClassifier):
         """Each instance's weight in its bag."""
         return np.ones(len(bags.root.child))
 
-    def _learn(self, bags: Bags, lesson: Lesson, rng: np.random.Generator) -> None:
+    def _learn(self, bags: Bags, targets: Targets, rng: np.random.Generator) -> None:
         gammas = (np.atleast_1d(self.gamma) / mean_squared_distance(bags.values)).tolist()
         self.instances_, members = (
             bags.values,
@@ -55,7 +55,7 @@ class MIKernel(KernelClassifier):
         kernels = self._sums(bags, members, gammas)
         factors = [1 / np.sqrt(kernel.diagonal() + 1e-12) for kernel in kernels]
         best = self._solve(
-            [k * f * f[:, None] for k, f in zip(kernels, factors, strict=True)], lesson
+            [k * f * f[:, None] for k, f in zip(kernels, factors, strict=True)], targets
         )
         self.gamma_ = gammas[best]
         self.coefficients_ *= factors[best][:, None]
@@ -97,7 +97,7 @@ class MIGraph(MIKernel):
         totals, alike = np.zeros(len(bags.root.child)), np.ones(len(bags.root.child))
         for _, rows, distances in _within(bags):
             totals[rows] = np.sqrt(distances).mean(axis=1)
-        means = (segment_sum(totals, bags.offsets) / np.maximum(bags.sizes, 1)).repeat(bags.sizes)
+        means = segment_mean(totals, bags.offsets).repeat(bags.sizes)
         for _, rows, distances in _within(bags):
             alike[rows] = (distances <= means[rows, None] ** 2 + 1e-9).sum(axis=1).clip(min=1)
         return 1 / alike

@@ -7,11 +7,17 @@ import numpy as np
 from bagwise.data.bags import Bags
 from bagwise.data.linalg import squared_distances
 from bagwise.data.nodes import Matrix
-from bagwise.data.segments import pool_bags, segment_argmax, segment_sample, segment_sum
+from bagwise.data.segments import (
+    pool_bags,
+    segment_argmax,
+    segment_mean,
+    segment_sample,
+)
 from bagwise.data.source import chunk_rows
 from bagwise.estimators.classic.base import ClassicClassifier, mean_squared_distance
+from bagwise.estimators.linear import nystrom_whitening
 from bagwise.estimators.params import POSITIVE, Constraint, whole
-from bagwise.estimators.targets import Lesson
+from bagwise.estimators.targets import Targets
 from bagwise.saved import saved
 
 _ROUNDS = 10
@@ -59,22 +65,21 @@ class _InstanceMachine(ClassicClassifier):
     def _similarities(self, rows: Matrix) -> np.ndarray:
         return np.exp(np.maximum(squared_distances(rows, self.landmarks_) * -self.gamma_, -30))
 
-    def _learn(self, bags: Bags, lesson: Lesson, rng: np.random.Generator) -> None:
+    def _learn(self, bags: Bags, targets: Targets, rng: np.random.Generator) -> None:
         filled = np.flatnonzero(bags.sizes)
-        bags, lesson = bags.take(filled), lesson.take(filled)
+        bags, targets = bags.take(filled), targets.take(filled)
         self.landmarks_ = bags.values[segment_sample(bags.sizes, self.landmarks, rng)]
         self.gamma_ = self.gamma / mean_squared_distance(bags.values)
-        values, vectors = np.linalg.eigh(self._similarities(self.landmarks_).astype(np.float64))
-        whitening = (vectors[:, values > 1e-3] / np.sqrt(values[values > 1e-3])).astype(np.float32)
+        whitening = nystrom_whitening(self._similarities(self.landmarks_)).astype(np.float32)
         features = self._similarities(bags.values) @ whitening
         features = np.hstack([features, np.ones_like(features, shape=(len(features), 1))])
-        costs = self.C * lesson.weights / lesson.weights.mean()
+        costs = self.C * targets.unit_weights
         weights = np.column_stack(
-            [self._train(features, bags, y > 0, costs) for y in lesson.targets.T]
+            [self._train(features, bags, y > 0, costs) for y in targets.values.T]
         )
         self.coefficients_, self.intercept_ = whitening @ weights[:-1], weights[-1]
 
-    def _evidence(self, bags: Bags) -> np.ndarray:
+    def _logits(self, bags: Bags) -> np.ndarray:
         def describe(chunk: Bags) -> tuple[list[Matrix], list[Matrix]]:
             return [], [self._similarities(chunk.values) @ self.coefficients_ + self.intercept_]
 
@@ -116,7 +121,7 @@ class WitnessSVM(_InstanceMachine):
     def _train(
         self, features: np.ndarray, bags: Bags, positive: np.ndarray, costs: np.ndarray
     ) -> np.ndarray:
-        means = segment_sum(features, bags.offsets) / bags.sizes[:, None].astype(np.float32)
+        means = segment_mean(features, bags.offsets)
         rows = np.vstack([means[positive], features[~positive.repeat(bags.sizes)]])
         labels = np.arange(len(rows)) < positive.sum()
         # A negative bag's instances share some of its cost, or they would drown the witnesses.

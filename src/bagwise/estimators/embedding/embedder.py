@@ -34,7 +34,7 @@ from bagwise.estimators.params import (
 )
 from bagwise.nn.embedding import CPC_FORMS, EmbeddingDesign
 from bagwise.saved import saved
-from bagwise.tasks.target import Target
+from bagwise.tasks.multiclass import Multiclass
 from bagwise.training.job import Fold, State
 from bagwise.training.stacking import train_folds
 from bagwise.training.workers import by_blocks
@@ -234,7 +234,7 @@ class BagEmbedder(TransformerMixin, NetworkEstimator):
                 raise InputError(f"The {self.loss} loss needs labels. Without any, use 'cpc'.")
             if examples.y.ndim > 1:
                 raise InputError(f"The {self.loss} loss needs one class for each bag, not several.")
-            codes[labelled] = Target.of_classes(examples.y[labelled]).codes(examples.y[labelled])
+            codes[labelled] = Multiclass.fit(examples.y[labelled]).codes(examples.y[labelled])
         return codes
 
     def transform(self, X: Any) -> np.ndarray:

@@ -15,7 +15,6 @@ from bagwise.data.segments import segment_mean, segment_sum
 from bagwise.data.source import BagSource
 from bagwise.estimators.explain.nested import Items
 from bagwise.estimators.explain.shapley import HOLDS, TIERS, Games
-from bagwise.tasks.target import Target
 
 if TYPE_CHECKING:
     from bagwise.estimators.predictor import Predictor
@@ -30,11 +29,6 @@ _SLIGHT = 1e-4  # the square of a difference in scores that hardly counts
 
 #: Takes the team of each part, the part's size, and all parts' players. Gives [parts, outputs].
 Ask = Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]
-
-
-def undecided(target: Target) -> float:
-    """The score of a model that has seen nothing."""
-    return {"regression": 0.0, "multiclass": 1 / target.outputs}.get(target.task, 0.5)
 
 
 def runs(costs: np.ndarray, most: int) -> Iterator[slice]:
@@ -69,7 +63,7 @@ def instance_shares(model: Predictor, bags: BagSource) -> np.ndarray:
         singles = chunk.bags.singletons()
         alone[done : done + len(singles)] = _answers(model, singles)
         done += len(singles)
-    likely = whole + undecided(model.target_)
+    likely = whole + model.task_.neutral_score
     return _Teams(bags.sizes, whole, alone, np.ones(len(alone), int), likely).shares(hold, most)
 
 
@@ -79,7 +73,7 @@ def item_shares(model: Predictor, items: Items) -> np.ndarray:
     Inner items are judged with their parent alone in the bag. Their shares then shrink by as
     much as the parent's siblings take from it.
     """
-    shares, alone, gain = np.zeros((3, len(items), model.target_.outputs))
+    shares, alone, gain = np.zeros((3, len(items), model.task_.outputs))
     scale, top = np.ones_like(shares), slice(len(items.bags))
     shares[top] = alone[top] = gain[top] = _answers(model, items.bags)
     for depth in range(1, int(items.depth.max()) + 1):
@@ -100,7 +94,7 @@ def item_shares(model: Predictor, items: Items) -> np.ndarray:
             )
         bare = alone[parents] - gain[parents] + own
         gain[players] = alone[players] - bare[team]
-        likely = shares[items.bag[parents]] + undecided(model.target_)
+        likely = shares[items.bag[parents]] + model.task_.neutral_score
         teams = _Teams(sizes, gain[parents] - own, gain[players], weights, likely)
         found = teams.shares(_holding(model, items, parents, players, bare), _CALL_ITEMS)
         rest = (shares[parents] - scale[parents] * gain[parents]) / sizes[:, None]
@@ -141,8 +135,8 @@ def _holding(
 
 def _answers(model: Predictor, bags: BagSource) -> np.ndarray:
     """The model's scores less the baseline, [bags, outputs]."""
-    target, scores = model.target_, model._scores(bags).astype(np.float64)
-    return (target.decode(scores) if target.task == "multiclass" else scores) - undecided(target)
+    task = model.task_
+    return task.sorted_scores(model._scores(bags).astype(np.float64)) - task.neutral_score
 
 
 @dataclass(frozen=True, eq=False)

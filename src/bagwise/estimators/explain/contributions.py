@@ -17,10 +17,9 @@ from bagwise.estimators.explain.coalitions import (
     item_shares,
     rows_a_call,
     runs,
-    undecided,
 )
 from bagwise.estimators.explain.nested import Items, has_lists, inner_rows
-from bagwise.tasks.target import Target
+from bagwise.tasks.base import Task
 
 if TYPE_CHECKING:
     from bagwise.estimators.predictor import Predictor
@@ -34,7 +33,7 @@ def explain(model: Predictor, bags: BagSource) -> pd.DataFrame:
     A bag's contributions to a class add up to its prediction less `attrs["baseline"]`. In nested
     bags each item of each list has a row, which leaves out the rows of the items inside it.
     """
-    target = model.target_
+    task = model.task_
     if is_nested(bags):
         parts = []
         for start, items, totals in item_contributions(model, bags):
@@ -44,7 +43,7 @@ def explain(model: Predictor, bags: BagSource) -> pd.DataFrame:
     else:
         bag = np.arange(len(bags)).repeat(bags.sizes)
         instance, shares = ranges(0 * bags.sizes, bags.sizes), contributions(model, bags)
-    classes = target.classes if len(target.classes) else np.array(["value"], dtype=object)
+    classes = task.classes if len(task.classes) else np.array(["value"], dtype=object)
     frame = pd.DataFrame(
         {
             "bag": bags.ids[bag].repeat(len(classes)),
@@ -53,24 +52,24 @@ def explain(model: Predictor, bags: BagSource) -> pd.DataFrame:
             "contribution": shares.ravel(),
         }
     )
-    frame.attrs["baseline"] = baseline(target)
+    frame.attrs["baseline"] = baseline(task)
     return frame
 
 
-def baseline(target: Target) -> float:
+def baseline(task: Task) -> float:
     """The prediction of a model that has seen no instance: even odds, or the training mean."""
-    return float(target.decode(np.full((1, target.outputs), undecided(target))).flat[0])
+    return float(task.decode(np.full((1, task.outputs), task.neutral_score)).flat[0])
 
 
 def contributions(model: Predictor, bags: BagSource) -> np.ndarray:
     """[instances, classes] in packed order, each with all it holds. A regressor has one column."""
-    filled, outputs = np.flatnonzero(bags.sizes), model.target_.outputs
+    filled, outputs = np.flatnonzero(bags.sizes), model.task_.outputs
     parts = [np.empty((0, outputs))]
     with progress.task("Explaining", len(filled)) as advance:
         for run in runs(bags.sizes[filled] + outputs, rows_a_call(bags)):
             parts.append(instance_shares(model, bags.take(filled[run])))
             advance(run.stop - run.start)
-    return _by_class(model.target_, np.concatenate(parts))
+    return model.task_.decode_changes(np.concatenate(parts))
 
 
 def is_nested(bags: BagSource) -> bool:
@@ -93,11 +92,7 @@ def item_contributions(
     Here an item's contribution includes those of the items inside it.
     """
     with progress.task("Explaining", len(bags)) as advance:
-        for run in runs(workload(bags) + model.target_.outputs, _NESTED_ROWS):
+        for run in runs(workload(bags) + model.task_.outputs, _NESTED_ROWS):
             items = Items(bags.load(run.start, run.stop), getattr(model, "schema_", None))
-            yield run.start, items, _by_class(model.target_, item_shares(model, items))
+            yield run.start, items, model.task_.decode_changes(item_shares(model, items))
             advance(run.stop - run.start)
-
-
-def _by_class(target: Target, shares: np.ndarray) -> np.ndarray:
-    return np.hstack([-shares, shares]) if target.task == "binary" else shares * target.spread

@@ -1,12 +1,12 @@
 """What the estimators that train a network share: its settings, and how they adapt to the data."""
 
+from collections.abc import Mapping
 from math import log2, sqrt
 from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
 
-from bagwise.data.bags import Bags
 from bagwise.data.source import BagSource
 from bagwise.estimators.base import BagEstimator
 from bagwise.estimators.neural.fitted import FittedNetwork
@@ -61,10 +61,8 @@ class NetworkEstimator(BagEstimator):
     history_: pd.DataFrame
 
     def _schema(self, bags: BagSource, seed: int, *, anonymous: bool = False) -> Schema:
-        if not isinstance(bags, Bags):
-            bags = bags.spread_sample(np.random.default_rng(seed))
         params = self.get_params(deep=False)
-        return Schema.fit(bags, params["scale"], params["kinds"], anonymous=anonymous)
+        return fit_schema(bags, seed, params["scale"], params["kinds"], anonymous=anonymous)
 
     def _settings(self, defaults: dict[str, Any]) -> dict[str, Any]:
         """The parameters, with `defaults` in the place of "auto"."""
@@ -76,6 +74,19 @@ class NetworkEstimator(BagEstimator):
         self.network_ = FittedNetwork(fold.schema, fold.design, trained.state)
         self.schema_, self.recipe_ = fold.schema, fold.recipe
         self.history_ = pd.DataFrame({"step": trained.steps, "loss": trained.losses})
+
+
+def fit_schema(
+    bags: BagSource,
+    seed: int,
+    scale: str = "auto",
+    kinds: Mapping[str, str] | None = None,
+    *,
+    anonymous: bool = False,
+) -> Schema:
+    """Fit a schema to bags in memory, or to a sample of bags on disk."""
+    sample = bags.load() if bags.in_memory else bags.spread_sample(np.random.default_rng(seed))
+    return Schema.fit(sample, scale, kinds, anonymous=anonymous)
 
 
 def is_auto(value: object) -> bool:

@@ -6,17 +6,17 @@ import numpy as np
 
 from bagwise.estimators.neural.base import LARGE_BAG, affordable, learning_rate_for, power_of_two
 from bagwise.preprocessing.schema import Schema
-from bagwise.tasks.target import Target
+from bagwise.tasks.loss import Loss
 
 
-def rie_defaults(sizes: np.ndarray, schema: Schema, target: Target) -> dict[str, Any]:
+def rie_defaults(sizes: np.ndarray, schema: Schema, loss: Loss) -> dict[str, Any]:
     bags, size = power_of_two(len(sizes)), sizes.mean()
     batch_size = int(np.clip(bags // 32, 8 if size > 24 else 16, max(256, bags // 1024)))
     defaults: dict[str, Any] = {
         "hidden": 128,
         "dropout": 0.25,
         "pooling": "mean+max",
-        "instance_weight": 0.0 if target.task == "regression" else 1.0,
+        "instance_weight": float(loss.has_classes),
         "regulariser_weight": 0.1,
         "members": 4,
         "steps": int(np.clip(12 * bags // batch_size, 200, 1500)),

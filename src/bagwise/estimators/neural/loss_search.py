@@ -14,14 +14,15 @@ from bagwise.data.source import BagSource
 from bagwise.errors import InputError
 from bagwise.nn.rie import LossWeights, RIEDesign
 from bagwise.preprocessing.schema import Schema
+from bagwise.tasks.loss import Loss
 from bagwise.training.job import Fold, Trained
 
 LOSSES = ("instance_weight", "bag_weight", "regulariser_weight")
 
 
-def grid_of(settings: dict[str, Any], *, regression: bool) -> list[LossWeights]:
+def grid_of(settings: dict[str, Any], loss: Loss) -> list[LossWeights]:
     instance, bag, regulariser = (np.atleast_1d(settings[name]).tolist() for name in LOSSES)
-    points = product(instance, bag, [0] if regression else regulariser)
+    points = product(instance, bag, regulariser if loss.has_classes else [0])
     grid = [(float(i), float(b), float(r)) for i, b, r in points if i or b]
     if not grid:
         raise InputError("instance_weight and bag_weight cannot both be 0.")

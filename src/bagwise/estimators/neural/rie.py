@@ -1,6 +1,8 @@
 """Regularised instance embedding: the network as a classifier and as a regressor."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -9,13 +11,10 @@ from sklearn.base import clone
 from torch import nn
 
 from bagwise.data.examples import Examples
-from bagwise.data.folds import assign_folds
 from bagwise.data.source import BagSource
-from bagwise.errors import InputError, listed
 from bagwise.estimators.neural.base import NetworkEstimator, recipe_of
 from bagwise.estimators.neural.defaults import rie_defaults
 from bagwise.estimators.neural.loss_search import LOSSES, Search, grid_of, with_losses
-from bagwise.estimators.orientation import first_has_witnesses
 from bagwise.estimators.params import (
     AUTO,
     FLAG,
@@ -29,17 +28,24 @@ from bagwise.estimators.params import (
     whole,
 )
 from bagwise.estimators.predictor import Classifier, Predictor, Regressor
-from bagwise.estimators.targets import Lesson
+from bagwise.estimators.targets import Targets
+from bagwise.estimators.witness_class import witness_evidence
 from bagwise.nn.regulariser import RELATIONS
 from bagwise.nn.rie import RIEDesign
+from bagwise.preprocessing.schema import Schema
 from bagwise.saved import saved
-from bagwise.tasks.labels import leaning
-from bagwise.tasks.target import Target
-from bagwise.training.job import Fold
+from bagwise.tasks.base import Task
+from bagwise.training.job import Fold, Trained
 from bagwise.training.stacking import train_folds
 
+#: The positions of a model's training bags, and their task, targets and schema.
+Problem = tuple[np.ndarray, Task, Targets, Schema]
 
-class _RIE(NetworkEstimator, Predictor):
+
+@saved("RIEPredictor")
+class RIEPredictor(NetworkEstimator, Predictor):
+    """An ensemble of RIE networks for any task."""
+
     _constraints: ClassVar[dict[str, Constraint]] = NetworkEstimator._constraints | {
         **dict.fromkeys(LOSSES, AUTO | number(0) | several(number(0))),
         "bag_weight": number(0) | several(number(0)),
@@ -50,8 +56,8 @@ class _RIE(NetworkEstimator, Predictor):
         "encoder": NONE | instance_of(nn.Module, "a torch.nn.Module"),
     }
 
-    #: Whether the network scores the first of two classes, because it is the positive one.
-    flipped_: bool
+    _optional_attributes = (*NetworkEstimator._optional_attributes, "search_", "held_out_")
+
     loss_weights_: dict[str, float]
     #: Where loss weights were given as lists, each combination's error out of fold.
     search_: pd.DataFrame
@@ -115,111 +121,80 @@ class _RIE(NetworkEstimator, Predictor):
         self.random_state = random_state
 
     def _fit_many(self, examples: Examples, trains: Sequence[np.ndarray]) -> list[Self]:
-        seed, device = self._seed(), self.device
-        models = [clone(self) for _ in trains]
-        searches = [
-            model._plan(examples, at, seed) for model, at in zip(models, trains, strict=True)
-        ]
-        trials = [trial for search in searches for trial in search.trials]
-        tried = iter(
-            train_folds(examples.bags, trials, seed, device, self.encoder) if trials else ()
+        seed, problems = self._seed(), []
+        for train in trains:
+            own = examples.take(train)
+            task = self._fit_task(own.labels())
+            unoriented = Targets.of(task, own, self.class_weight)
+            evidence = partial(witness_evidence, own.bags, unoriented, self.kinds, seed)
+            task = task.with_positive(self.positive, evidence)
+            targets = replace(unoriented, values=task.encode(own.labels()))
+            problems.append((train, task, targets, self._schema(own.bags, seed)))
+        fitted = self.fit_stacked(examples, problems, seed)
+        for model, held_out in fitted if self.hold_out else ():
+            model.held_out_ = model.task_.sorted_scores(held_out)
+        return [model for model, _ in fitted]
+
+    def fit_stacked(
+        self, examples: Examples, problems: Sequence[Problem], seed: int
+    ) -> list[tuple[Self, np.ndarray]]:
+        """Train a copy for each problem, all together. Return each with its held-out scores."""
+        train = partial(
+            train_folds, examples.bags, seed=seed, device=self.device, encoder=self.encoder
         )
-        folds = []
-        for model, search in zip(models, searches, strict=True):
+        searches = [self._plan(examples, problem, seed) for problem in problems]
+        trials = [trial for search in searches for trial in search.trials]
+        tried, models, folds = iter(train(trials) if trials else ()), [], []
+        for search, (_, task, _, _) in zip(searches, problems, strict=True):
+            models.append(model := clone(self))
             best = search.grid[0]
             if search.trials:
                 model.search_ = search.errors([next(tried) for _ in search.trials])
                 best = search.grid[model.search_["error"].argmin()]
-            model.loss_weights_ = dict(zip(LOSSES, best, strict=True))
+            model.task_, model.loss_weights_ = task, dict(zip(LOSSES, best, strict=True))
             folds.append(with_losses(search.fold, [best] * search.fold.design.members))
-        results = train_folds(examples.bags, folds, seed, device, self.encoder)
-        for model, fold, trained in zip(models, folds, results, strict=True):
+        held_out = []
+        for model, fold, trained in zip(models, folds, train(folds), strict=True):
             model._adopt(fold, trained)
-            if trained.probed is not None:
-                model.held_out_ = model._oriented(_held_out(trained.probed, fold.weights == 0))
-        return models
+            held_out.append(_held_out(fold, trained))
+        return list(zip(models, held_out, strict=True))
 
-    def _plan(self, examples: Examples, train: np.ndarray, seed: int) -> Search:
-        """Sets `target_`. Gives the fold to train, with the loss weights to choose among."""
-        own = examples.take(train)
-        y = own.labels()
-        self.target_ = target = self._target(y)
-        schema = self._schema(own.bags, seed)
-        settings = self._settings(rie_defaults(own.bags.sizes, schema, target))
-        grid = grid_of(settings, regression=target.task == "regression")
-        members = int(settings["members"])
-        lesson = Lesson.of(target, own, self._weights(own, target))
-        self.flipped_ = target.task == "binary" and self._first_is_positive(own, lesson, seed)
-        targets = self._oriented(target.encode(y))
-        weights = np.tile(lesson.weights.astype(np.float32), (members, 1))
+    def _plan(self, examples: Examples, problem: Problem, seed: int) -> Search:
+        """Return the fold to train, with the loss weights to choose among."""
+        train, task, targets, schema = problem
+        settings = self._settings(rie_defaults(examples.bags.sizes[train], schema, task.loss))
+        grid, members = grid_of(settings, task.loss), int(settings["members"])
+        weights = np.tile(targets.weights.astype(np.float32), (members, 1))
         if self.hold_out and members > 1:
-            slices = assign_folds(
-                len(y), members, np.random.default_rng(seed), lesson.strata, own.groups
+            held = (
+                targets.folds(members, np.random.default_rng(seed)) == np.arange(members)[:, None]
             )
-            held = slices == np.arange(members)[:, None]
             weights[held & ~held.all(axis=1, keepdims=True)] = 0
         design = RIEDesign(
-            target.task,
-            target.outputs,
+            task.loss,
+            task.outputs,
             settings["hidden"],
             settings["pooling"],
             self.relation,
             (grid[0],) * members,
         )
         recipe, probe = recipe_of(settings, len(train)), train if self.hold_out else None
-        fold = Fold(train, schema, design, recipe, targets, weights, probe)
+        fold = Fold(train, schema, design, recipe, targets.values, weights, probe)
         return Search.plan(examples, fold, grid, self.search_folds, seed, self._schema)
-
-    def _first_is_positive(self, own: Examples, lesson: Lesson, seed: int) -> bool:
-        classes = self.target_.classes
-        if self.positive is not None:
-            if self.positive not in classes.tolist():
-                raise InputError(
-                    f"positive must be one of {listed(classes)}; got {self.positive!r}."
-                )
-            return bool(self.positive == classes[0])
-        if lean := leaning(*classes.tolist()):
-            return lean > 0
-        return first_has_witnesses(own.bags, lesson, classes, self.kinds, seed)
-
-    def _oriented(self, scores: np.ndarray) -> np.ndarray:
-        """Between the scores of the network and those of `target_`, either way."""
-        return 1 - scores if self.flipped_ else scores
-
-    def _weights(self, own: Examples, target: Target) -> np.ndarray:
-        """Class weights times sample weights, with a mean of 1."""
-        weights = own.weights
-        if self.class_weight is not None and target.task in ("binary", "multiclass"):
-            codes = target.codes(own.labels())
-            if isinstance(self.class_weight, str):
-                by_class = 1 / np.bincount(codes, weights)
-            else:
-                given = {str(label): weight for label, weight in self.class_weight.items()}
-                named = [str(label) for label in target.classes]
-                by_class = np.array([given.get(name, 1.0) for name in named], dtype=float)
-                if not given.keys() & set(named) or not (by_class > 0).all():
-                    raise InputError(
-                        f"class_weight must give positive weights to some of {listed(named)}; "
-                        f"got {self.class_weight!r}."
-                    )
-            weights = weights * by_class[codes]
-        elif self.class_weight is not None:
-            raise InputError("class_weight needs one class for each bag. Use sample_weight.")
-        return (weights / weights.mean()).astype(np.float32)
 
     def _scores(self, bags: BagSource) -> np.ndarray:
         setting = self.device, self.precision, self.encoder
-        return self._oriented(self.network_.bag_outputs(bags, lambda x: x.mean(dim=0), *setting))
+        return self.network_.bag_outputs(bags, lambda x: x.mean(dim=0), *setting)
 
     def _instance_scores(self, bags: BagSource) -> np.ndarray:
         if not self.loss_weights_["instance_weight"]:
             return super()._instance_scores(bags)
         setting = self.device, self.precision, self.encoder
-        return self._oriented(self.network_.instance_scores(bags, *setting))
+        return self.network_.instance_scores(bags, *setting)
 
 
 @saved("RIEClassifier")
-class RIEClassifier(_RIE, Classifier):
+class RIEClassifier(RIEPredictor, Classifier):
     """An ensemble of RIE networks. A setting left at "auto" follows the size of the data.
 
     Parameters
@@ -263,7 +238,7 @@ class RIEClassifier(_RIE, Classifier):
 
 
 @saved("RIERegressor")
-class RIERegressor(_RIE, Regressor):
+class RIERegressor(RIEPredictor, Regressor):
     """The same network for a number, under a Huber loss.
 
     Its parameters are those of `RIEClassifier`. The regulariser needs classes, and is not used. The
@@ -271,7 +246,10 @@ class RIERegressor(_RIE, Regressor):
     """
 
 
-def _held_out(outputs: np.ndarray, held: np.ndarray) -> np.ndarray:
-    """Each bag's scores from the member that held it out; NaN where none did."""
-    scores = outputs[held.argmax(axis=0), np.arange(held.shape[1])]
-    return np.where(held.sum(axis=0)[:, None] > 0, scores, np.nan)
+def _held_out(fold: Fold, trained: Trained) -> np.ndarray:
+    """Return each bag's scores from the member that held it out; NaN where none did."""
+    if trained.probed is None:
+        return np.full((len(fold.train), 1), np.nan)
+    held = fold.weights == 0
+    scores = trained.probed[held.argmax(axis=0), np.arange(held.shape[1])]
+    return np.where(held.any(axis=0)[:, None], scores, np.nan)

@@ -7,12 +7,14 @@ spells out any constant that it needs, so it gives the same result however the r
 from collections.abc import Callable
 
 from bagwise.persistence.codec import Stored, rewrite
-from bagwise.persistence.migrations import v1_models, v1_schema
+from bagwise.persistence.migrations import v1_models, v1_networks, v1_schema
 
 Migration = Callable[[Stored], Stored]
 
-#: For each older version, what takes an object to the next one, by the object's tag.
-MIGRATIONS: dict[int, dict[str, Migration]] = {1: v1_schema.BY_TAG | v1_models.BY_TAG}
+#: For each older version, the tables that take an object to the next one, by the object's tag.
+MIGRATIONS: dict[int, list[dict[str, Migration]]] = {
+    1: [v1_schema.BY_TAG, v1_models.BY_TAG, v1_networks.BY_TAG]
+}
 
 FORMAT_VERSION = max(MIGRATIONS) + 1
 
@@ -20,7 +22,8 @@ FORMAT_VERSION = max(MIGRATIONS) + 1
 def migrate(model: Stored, version: int) -> Stored:
     """Take a model from format `version` to the current one, a version at a time."""
     for step in range(version, FORMAT_VERSION):
-        model = _step(model, MIGRATIONS[step])
+        for by_tag in MIGRATIONS[step]:
+            model = _step(model, by_tag)
     return model
 
 

@@ -25,13 +25,13 @@ class Wording:
         """A class such as 1 or True says little, so it is given with the name of its label."""
         names = decision.names(label_names)
         if all(name.lstrip("-").replace(".", "").isdigit() or name in _TRUTHS for name in names):
-            named = len(label_names) == 1 and decision.target.task != "multilabel"
+            named = len(label_names) == 1 and decision.target.name != "multilabel"
             names = [f"{label_names[0]} = {name}" if named else f"label {name}" for name in names]
         return cls(decision, [shortened(name, 40) for name in names])
 
     def label(self, answer: np.ndarray) -> str:
         """One bag's answer, or its truth."""
-        task = self.decision.target.task
+        task = self.decision.target.name
         if task == "regression":
             return number(float(answer), 4)
         if task != "multilabel":
@@ -42,13 +42,13 @@ class Wording:
 
     def said(self, answer: np.ndarray, output: np.ndarray) -> str:
         """The answer, with its probability if it is one class."""
-        if self.decision.target.task in ("binary", "multiclass"):
+        if self.decision.target.name in ("binary", "multiclass"):
             return f"{self.label(answer)} · {percent(output[answer])}"
         return self.label(answer)
 
     def subject(self, answer: np.ndarray, output: np.ndarray) -> int:
         """The class whose evidence a page shows for this answer."""
-        task = self.decision.target.task
+        task = self.decision.target.name
         if task == "binary":
             return self.decision.column
         return int(answer) if task == "multiclass" else int(np.argmax(output))

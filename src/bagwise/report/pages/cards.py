@@ -58,12 +58,12 @@ class Card:
         names: Sequence[str],
     ) -> None:
         """Show the evidence for the class `column`. That and `names` follow the model's classes."""
-        self.lines, self.shares = evidence.lines(column), model.target_.task != "regression"
+        self.lines, self.shares = evidence.lines(column), model.task_.name != "regression"
         if dataset.coords is not None and evidence.items is None:
             slides = Slides.of(dataset, bag)
             self.maps, self.maps_left_out = slides.heatmaps(model, evidence, column, names)
             self.lines = [slides.located(line) for line in self.lines]
-        start = baseline(model.target_)
+        start = baseline(model.task_)
         end = start + evidence.shares[:, column].sum()
         if self.shares:
             subject = f"“{shortened(names[column], 40)}”"

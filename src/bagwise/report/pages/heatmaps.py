@@ -80,20 +80,20 @@ class Slides:
         """
         if not self.parts:
             return [], 0
-        target, shares = model.target_, evidence.shares
+        target, shares = model.task_, evidence.shares
         scores = model.predict_instances(self.bag)[0].reshape(len(shares), -1)
         others = [at for at in np.argsort(-shares.sum(axis=0)) if at != column]
         parts = sorted(self.parts, key=lambda part: -shares[part[1], column].max())
-        wanted = list(product([column] if target.task == "binary" else [column, *others], parts))
+        wanted = list(product([column] if target.name == "binary" else [column, *others], parts))
         grids = {rows.start: Grid.of(self.coords[rows]) for _, rows in parts[:MOST_MAPS]}
         maps = []
         for at, (slide, rows) in wanted[:MOST_MAPS]:
-            if target.task == "regression":
+            if target.name == "regression":
                 values, ends = scores[rows, 0], (scores.min(), scores.max())
                 words = number(ends[0]), number(ends[1])
             else:
                 values, ends = _above_usual(scores[rows, at], baseline(target)), (0.0, 1.0)
-                words = names[1 - at] if target.task == "binary" else "", names[at]
+                words = names[1 - at] if target.name == "binary" else "", names[at]
             grid, top = grids[rows.start], evidence.top(at)
             top = top[shares[top, at] > (0 if shares[:, at].sum() > 0 else _LEAST_MARKED)]
             top = top[(top >= rows.start) & (top < rows.stop)] - rows.start

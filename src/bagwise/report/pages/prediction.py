@@ -40,7 +40,7 @@ def prediction_page(
     `outputs` saves predicting again: it is what `predict_proba` gave, or a regressor's `predict`.
     """
     model._require_fitted()
-    bags, target = checked_bags(dataset.bags), model.target_
+    bags, target = checked_bags(dataset.bags), model.task_
     kept = getattr(model, "reporting_", {})
     decision = decision or Decision.of(
         target, target.classes, kept.get("positive"), kept.get("threshold")
@@ -86,7 +86,7 @@ def _orders(
     decision: Decision, answers: np.ndarray, outputs: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """The bags as the table lists them, and as they get cards: from each answer in turn."""
-    task = decision.target.task
+    task = decision.target.name
     if task == "regression":
         order = np.argsort(-outputs, kind="stable")
         return order, pd.unique(np.column_stack([order, order[::-1]]).ravel())
@@ -104,7 +104,7 @@ def _orders(
 def _overview(wording: Wording, answers: np.ndarray) -> dict[str, Any]:
     """The verdict, and a bar for each answer with its count."""
     decision, bags = wording.decision, counted(len(answers), "bag")
-    if decision.target.task == "regression":
+    if decision.target.name == "regression":
         low, middle, high = (number(value, 4) for value in np.quantile(answers, [0, 0.5, 1]))
         counts, edges = np.histogram(answers, min(8, len(np.unique(answers))))
         names = [f"{number(a)} to {number(b)}" for a, b in pairwise(edges)]
@@ -113,7 +113,7 @@ def _overview(wording: Wording, answers: np.ndarray) -> dict[str, Any]:
     names = wording.names
     counts = answers.sum(axis=0) if answers.ndim == 2 else np.bincount(answers, None, len(names))
     common = np.argsort(-counts, kind="stable")
-    if decision.target.task == "binary":
+    if decision.target.name == "binary":
         count, name = counts[decision.column], names[decision.column]
         verdict = f"Of {bags}, {count:,} {'is' if count == 1 else 'are'} predicted “{name}”."
     elif counts.any():

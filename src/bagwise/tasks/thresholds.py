@@ -1,4 +1,4 @@
-"""Keeping a rare class in the predictions, where it is seldom the most probable one."""
+"""Threshold tuning: keeping a rare class in the predictions, though seldom the most probable."""
 
 import numpy as np
 
@@ -7,15 +7,17 @@ _QUOTA, _RARE_QUOTA = 0.1, 0.5  # a class is neglected if predicted less often t
 _EVIDENCE = 2.0  # no class is predicted where it is less than this x as probable as its share
 
 
-def lifts(probabilities: np.ndarray, truth: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """A factor for each class's probability, to apply before taking the largest.
+def rare_class_lifts(
+    probabilities: np.ndarray, truth: np.ndarray, weights: np.ndarray
+) -> np.ndarray:
+    """Find a factor for each class's probability, to apply before taking the largest.
 
     Takes held-out `probabilities` and 0/1 `truth`, both [bags, classes]. The factor is 1, unless
     the class is neglected: then it makes the class predicted about as often as it occurs.
 
     >>> rare = np.r_[0.4, 0.3, np.full(38, 0.01)]
     >>> truth = np.eye(2)[(rare > 0.1).astype(int)]
-    >>> lifts(np.c_[1 - rare, rare], truth, np.ones(40)).round(1)
+    >>> rare_class_lifts(np.c_[1 - rare, rare], truth, np.ones(40)).round(1)
     array([1., 9.])
     """
     classes = truth.shape[1]

@@ -1,0 +1,45 @@
+"""The part of `auto` that is a linear model of the instances."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from bagwise.data.source import BagSource
+from bagwise.estimators.auto.part import MOST_OUTPUTS, Part, Split
+from bagwise.estimators.instances import Instances
+from bagwise.estimators.witness import MEMBERS, Witness
+from bagwise.saved import saved
+
+_MOST_VALUES = 2**23  # instances or columns, times members, times outputs
+
+
+@saved("WitnessPart")
+@dataclass(frozen=True, eq=False)
+class WitnessPart(Part):
+    """The witness model, for classes on flat bags in memory."""
+
+    name = "witness"
+
+    model: Witness
+
+    @classmethod
+    def applies(cls, split: Split) -> bool:
+        scaler, task = split.schema.scaler, split.task
+        if scaler is None or split.is_large or not task.loss.has_classes:
+            return False
+        rows = split.sizes[split.sample[0]].sum()
+        work = max(rows, 16 * scaler.columns) * MEMBERS * task.outputs
+        return rows > 0 and task.outputs <= MOST_OUTPUTS and work <= _MOST_VALUES
+
+    @classmethod
+    def fit(cls, split: Split) -> tuple[Self, np.ndarray]:
+        bags, rng = split.load_sample(), np.random.default_rng(split.seed)
+        model, held_out = Witness.fit(Instances.fit(split.schema, bags), bags, split.sample[1], rng)
+        return cls(model), held_out
+
+    def scores(self, bags: BagSource, device: str) -> np.ndarray:
+        return self.model.scores(bags)
+
+    def instance_scores(self, bags: BagSource, device: str) -> np.ndarray:
+        return self.model.instance_scores(bags)

@@ -1,0 +1,91 @@
+"""Two classes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+import pandas as pd
+from scipy.special import expit
+
+from bagwise.saved import saved
+from bagwise.tasks.classification import SingleLabel
+from bagwise.tasks.labels import positive_class
+from bagwise.tasks.loss import Loss
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+#: Added to a probability under a logarithm, so that a model that is sure and wrong rules no blend.
+FLOOR = 1e-4
+
+
+@saved("LogisticLoss")
+class LogisticLoss(Loss):
+    """Log loss on the log odds of each output."""
+
+    has_classes = True
+    margin = 3.0
+
+    def __call__(self, logits: np.ndarray, targets: np.ndarray, weights: np.ndarray) -> float:
+        return (np.logaddexp(0, logits) - targets * logits).sum(axis=1) @ weights
+
+    def of_tensors(self, logits: Tensor, targets: Tensor, weights: Tensor) -> Tensor:
+        from torch.nn.functional import binary_cross_entropy_with_logits
+
+        errors = binary_cross_entropy_with_logits(logits, targets, reduction="none")
+        return (errors * weights[..., None]).sum(dim=(-2, -1))
+
+    def logits(self, scores: np.ndarray) -> np.ndarray:
+        scores = scores.astype(np.float64)
+        return np.log(scores + FLOOR) - np.log(1 - scores + FLOOR)
+
+    def scores(self, logits: np.ndarray, *, one_vs_rest: bool = False) -> np.ndarray:
+        return expit(logits)
+
+    def tensor_scores(self, logits: Tensor, *, one_vs_rest: bool = False) -> Tensor:
+        return logits.sigmoid()
+
+
+@saved("Binary")
+@dataclass(frozen=True, eq=False)
+class Binary(SingleLabel):
+    """The one score is the probability of the positive class."""
+
+    name = "binary"
+    loss = LogisticLoss()
+
+    #: The position of the positive class.
+    column: int = 1
+
+    @classmethod
+    def accepts(cls, y: np.ndarray) -> bool:
+        return y.ndim == 1 and len(pd.unique(y)) == 2
+
+    @property
+    def outputs(self) -> int:
+        return 1
+
+    @property
+    def positive(self) -> Any:
+        return self.classes.tolist()[self.column]
+
+    def with_positive(
+        self, given: Any, evidence: Callable[[], float], trust: float = np.inf
+    ) -> Self:
+        return replace(self, column=positive_class(self.classes, given, evidence, trust))
+
+    def encode(self, y: np.ndarray) -> np.ndarray:
+        return (self.codes(y) == self.column)[:, None].astype(np.float32)
+
+    def decode(self, scores: np.ndarray) -> np.ndarray:
+        scores = scores.astype(np.float64)
+        return np.hstack([1 - scores, scores] if self.column else [scores, 1 - scores])
+
+    def decode_changes(self, changes: np.ndarray) -> np.ndarray:
+        return np.hstack([-changes, changes])
+
+    def sorted_scores(self, scores: np.ndarray) -> np.ndarray:
+        return scores if self.column else 1 - scores

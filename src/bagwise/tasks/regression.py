@@ -1,0 +1,79 @@
+"""One number for each bag."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Self
+
+import numpy as np
+
+from bagwise.errors import InputError
+from bagwise.saved import saved
+from bagwise.tasks.base import Task
+from bagwise.tasks.loss import Loss
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+
+@saved("SquaredLoss")
+class SquaredLoss(Loss):
+    """Half the squared error. A network trains on Huber's loss, which bounds its gradients."""
+
+    def __call__(self, logits: np.ndarray, targets: np.ndarray, weights: np.ndarray) -> float:
+        return ((logits - targets) ** 2).sum(axis=1) @ weights / 2
+
+    def of_tensors(self, logits: Tensor, targets: Tensor, weights: Tensor) -> Tensor:
+        from torch.nn.functional import huber_loss
+
+        errors = huber_loss(logits, targets, reduction="none")
+        return (errors * weights[..., None]).sum(dim=(-2, -1))
+
+    def dispersion(self, mean_loss: float) -> float:
+        """Return the variance of the noise."""
+        return 2 * mean_loss + 1e-6
+
+
+@saved("Regression")
+@dataclass(frozen=True, eq=False)
+class Regression(Task):
+    """The one score is the value, standardised."""
+
+    name = "regression"
+    estimator_type = "regressor"
+    loss = SquaredLoss()
+    error_name = "root mean squared error"
+    classes = np.empty(0)
+
+    centre: float
+    spread: float
+
+    @classmethod
+    def fit(cls, y: np.ndarray) -> Self:
+        try:
+            values = y.astype(np.float64)
+        except (TypeError, ValueError) as error:
+            raise InputError(f"Regression needs labels that are numbers: {error}.") from error
+        if values.ndim != 1 or not np.isfinite(values).all():
+            raise InputError("Regression needs one finite number for each bag.")
+        return cls(float(values.mean()), float(values.std()) or 1.0)
+
+    @property
+    def neutral_score(self) -> float:
+        return 0.0
+
+    def encode(self, y: np.ndarray) -> np.ndarray:
+        return ((y.astype(np.float64) - self.centre) / self.spread)[:, None].astype(np.float32)
+
+    def decode(self, scores: np.ndarray) -> np.ndarray:
+        return scores[:, 0].astype(np.float64) * self.spread + self.centre
+
+    def decode_changes(self, changes: np.ndarray) -> np.ndarray:
+        return changes * self.spread
+
+    def strata(self, y: np.ndarray) -> np.ndarray:
+        """Return each value's quintile."""
+        return np.argsort(np.argsort(y.astype(np.float64), kind="stable")) * 5 // len(y)
+
+    def mean_error(self, mean_loss: float) -> float:
+        return (2 * mean_loss) ** 0.5 * self.spread
