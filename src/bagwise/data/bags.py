@@ -77,9 +77,9 @@ class Bags(BagSource):
         bag : str or sequence of str
             The column that names each row's bag. Several columns nest, outermost first.
         """
-        from bagwise.data.tables import bags_from_table
+        from bagwise.data.tables import tree_from_table  # which imports pandas
 
-        return bags_from_table(frame, [bag] if isinstance(bag, str | int) else list(bag))
+        return cls.of(*tree_from_table(frame, [bag] if isinstance(bag, str | int) else list(bag)))
 
     @property
     def is_flat(self) -> bool:

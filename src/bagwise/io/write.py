@@ -89,9 +89,9 @@ def _write_parquet(frame: pd.DataFrame, file: IO[bytes]) -> None:
     import pyarrow as pa
     from pyarrow import parquet
 
-    from bagwise.io.table.cells import column_of
+    from bagwise.data.strings import cells_of
 
-    columns = [column_of(column) for _, column in frame.items()]
+    columns = [cells_of(column) for _, column in frame.items()]
     parquet.write_table(pa.table(columns, names=list(map(str, frame.columns))), file)
 
 

@@ -11,6 +11,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import pyarrow as pa
 
+from bagwise.data.strings import Cells
 from bagwise.errors import InputError, listed
 from bagwise.io.formats.declared import (
     NAME,
@@ -24,9 +25,10 @@ from bagwise.io.formats.declared import (
     unquote,
 )
 from bagwise.io.source import Source, truncated
-from bagwise.io.table.cells import Column, quoted
-from bagwise.io.table.names import find_all, header_names
+from bagwise.io.table.names import header_names
 from bagwise.io.table.table import Table
+from bagwise.preprocessing.parsing.cells import quoted
+from bagwise.preprocessing.parsing.names import find_all
 
 _ATTRIBUTE = re.compile(rf"@attribute\s+({NAME})\s*(.+)", re.IGNORECASE)
 _KINDS = {"numeric": "numeric", "real": "numeric", "integer": "numeric"}
@@ -171,7 +173,7 @@ def _read_relational(
         outer = {Attribute("bag number", "text"): tuple(map(str, range(1, len(rows) + 1)))} | outer
     key = next(iter(outer))
     _refuse_repeats(outer[key], lines, name)
-    columns: list[Column] = []
+    columns: list[Cells] = []
     for each, values in outer.items():
         kind = replace(each, kind="text") if each is key else each
         column = cast_cells(pa.array(values, pa.large_string()), lines, kind, name)

@@ -9,14 +9,15 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from bagwise.data.strings import Cells, as_strings, matches
 from bagwise.errors import InputError
 from bagwise.io.source import truncated
-from bagwise.io.table.cells import MISSING_NUMBERS, Column, matches, quoted, strings, without
+from bagwise.preprocessing.parsing.cells import MISSING, quoted, without
+from bagwise.preprocessing.parsing.numbers import NUMBER
 
 _QUOTED = r"""'[^'\\]*(?:\\.[^'\\]*)*'|"[^"\\]*(?:\\.[^"\\]*)*\""""
 _CELL = re.compile(rf"""\s*({_QUOTED}|(?:[^,'"\s][^,]*)?)\s*(,|$)""", re.DOTALL)
 _ESCAPES = {"n": "\n", "r": "\r", "t": "\t"}
-_NUMBER = r"[-+]?((\d+\.?\d*|\.\d+)([eE][-+]?\d+)?|(?i:inf|infinity))"
 #: A name, quoted or not.
 NAME = rf"{_QUOTED}|[^\s{{]+"
 
@@ -56,7 +57,7 @@ def parse_columns(
     name: str,
     *,
     whole: bool = False,
-) -> list[Column]:
+) -> list[Cells]:
     """Parse a column for each attribute from rows of comma-separated values and their line numbers.
 
     Unless the rows are known to be `whole`, a short last one means that the file was cut.
@@ -88,15 +89,15 @@ def count_error(name: str, line: int, count: int, width: int, last: bool) -> Inp
     )
 
 
-def cast_cells(cells: Column, lines: Sequence[int], attribute: Attribute, name: str) -> Column:
+def cast_cells(cells: Cells, lines: Sequence[int], attribute: Attribute, name: str) -> Cells:
     """Return cells as their attribute declares them: as numbers, or else as text."""
-    cells = without(strings(cells), ["?", "<null>"])
+    cells = without(as_strings(cells), ["?", "<null>"])
     if attribute.kind != "numeric":
         return cells
-    cells = without(cells, MISSING_NUMBERS)
+    cells = without(cells, MISSING)
     with suppress(pa.ArrowInvalid):
         return cells.cast(pa.float64())
-    row = int((~matches(cells, _NUMBER) & np.asarray(cells.is_valid())).argmax())
+    row = int((~matches(cells, NUMBER) & np.asarray(cells.is_valid())).argmax())
     raise InputError(
         f"{name}, line {lines[row]:,}: {attribute.name!r} is declared numeric, but the value is "
         f"{quoted(cells[row])}. Correct it, or write ? if it is missing."
@@ -113,7 +114,7 @@ def declared_text(attributes: Sequence[Attribute]) -> tuple[str, ...]:
     )
 
 
-def check_declared(cells: Column, lines: Sequence[int], attribute: Attribute, name: str) -> None:
+def check_declared(cells: Cells, lines: Sequence[int], attribute: Attribute, name: str) -> None:
     """Refuse a class that the header does not list: a typo, or the end of a truncated file."""
     if attribute.kind == "nominal":
         known = {_comparable(value) for value in attribute.values}
@@ -126,4 +127,4 @@ def check_declared(cells: Column, lines: Sequence[int], attribute: Attribute, na
 
 
 def _comparable(value: str) -> str | float:
-    return float(value) if re.fullmatch(_NUMBER, value) else value.casefold()
+    return float(value) if re.fullmatch(NUMBER, value) else value.casefold()

@@ -10,15 +10,16 @@ from scipy import sparse
 from bagwise.data.bags import Bags, as_matrix
 from bagwise.data.dataset import Dataset
 from bagwise.data.nodes import Matrix, offsets_of
+from bagwise.data.strings import cells_of
 from bagwise.data.tables import group_rows
 from bagwise.errors import InputError
 from bagwise.io import labels
 from bagwise.io.options import ReadOptions
 from bagwise.io.table.annotate import annotate
-from bagwise.io.table.cells import column_of, text_of
 from bagwise.io.table.features import mostly_zero
-from bagwise.io.table.identifiers import ROW_COUNTER, counts_rows
 from bagwise.io.table.table import row_number
+from bagwise.preprocessing.parsing.cells import text_of
+from bagwise.preprocessing.parsing.identifiers import ROW_COUNTER, counts_rows
 
 
 def from_instances(
@@ -40,11 +41,11 @@ def from_instances(
         )
     if not len(ids):
         raise InputError(f"{name} holds no instances.")
-    text = text_of(column_of(ids), literal=True)
+    text = text_of(cells_of(ids), literal=True)
     if (text.codes < 0).any():
         raise InputError(f"{name}, {line(int(text.codes.argmin()))}: the bag id is missing.")
     if label is not None and not options.aggregate and not options.labels:
-        codes = labels.coded(column_of(label))[0]
+        codes = labels.coded(cells_of(label))[0]
         one = np.full(len(text.levels), -1)
         np.maximum.at(one, text.codes, codes)
         if (codes != one[text.codes])[codes >= 0].any():

@@ -1,14 +1,17 @@
 """A MIProblems folder: `data.csv` with a column per instance, `bagids.csv` and `labels.csv`."""
 
+import re
+
 import numpy as np
 
 from bagwise.data.dataset import Dataset
+from bagwise.data.strings import Cells, cells_of
 from bagwise.errors import InputError
-from bagwise.io.formats.csv_layout import is_number
 from bagwise.io.formats.matrices import from_instances
 from bagwise.io.options import ReadOptions
 from bagwise.io.source import Source
-from bagwise.io.table.cells import Column, column_of, quoted, text_of
+from bagwise.preprocessing.parsing.cells import quoted, text_of
+from bagwise.preprocessing.parsing.numbers import NUMBER
 
 
 def read_miproblems(source: Source, options: ReadOptions) -> Dataset:
@@ -25,12 +28,12 @@ def read_miproblems(source: Source, options: ReadOptions) -> Dataset:
     )
 
 
-def _read_column(source: Source | None) -> Column | None:
+def _read_column(source: Source | None) -> Cells | None:
     """Read a cell from each line, without the quotes or the separator that a spreadsheet adds."""
     if source is None:
         return None
     cells = [line.strip('",; ') for line in source.text().strip().split("\n")]
-    return text_of(column_of(cells)).strings()
+    return text_of(cells_of(cells)).strings()
 
 
 def _read_features(source: Source) -> np.ndarray:
@@ -45,7 +48,7 @@ def _read_features(source: Source) -> np.ndarray:
                     f"{len(rows[0][1]):,} on the first line. The file may be truncated."
                 ) from error
             for cell in cells:
-                if ("," in cell or not is_number(cell)) and cell.lower() != "nan":
+                if not re.fullmatch(f'"?({NUMBER}|(?i:nan))"?', cell, re.ASCII):
                     raise InputError(
                         f"{source.name}, line {at:,}: {quoted(cell)} is not a number. Separate "
                         "values with tabs, use decimal points, and write NaN where one is missing."

@@ -18,10 +18,11 @@ from bagwise.io.formats.slide_folders import find_slides
 from bagwise.io.options import ReadOptions
 from bagwise.io.source import Source
 from bagwise.io.table.annotate import annotate
-from bagwise.io.table.cells import text_of
 from bagwise.io.table.join import find_id_column, id_columns, match_ids
-from bagwise.io.table.names import find, no_column, words
+from bagwise.io.table.names import no_column
 from bagwise.io.table.table import Table
+from bagwise.preprocessing.parsing.cells import text_of
+from bagwise.preprocessing.parsing.names import find, words
 
 MOST_NESTED_BYTES = 2**32
 

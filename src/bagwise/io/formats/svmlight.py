@@ -10,14 +10,16 @@ from scipy import sparse
 
 from bagwise.data.dataset import Dataset
 from bagwise.data.nodes import Matrix, offsets_of
+from bagwise.data.strings import matches
 from bagwise.errors import InputError
 from bagwise.io.formats.matrices import from_instances
 from bagwise.io.options import ReadOptions
 from bagwise.io.source import Source
-from bagwise.io.table.cells import matches, quoted
+from bagwise.preprocessing.parsing.cells import quoted
+from bagwise.preprocessing.parsing.numbers import NUMBER
 
 MOST_FEATURES = 2**24
-_PAIR = r"\d{1,18}:[-+]?((\d+\.?\d*|\.\d+)([eE][-+]?\d+)?|(?i:nan|inf))"
+_PAIR = rf"\d{{1,18}}:({NUMBER}|[-+]?(?i:nan))"
 
 
 def read_svmlight(source: Source, options: ReadOptions) -> Dataset:

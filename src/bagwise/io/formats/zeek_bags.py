@@ -15,7 +15,7 @@ from bagwise.errors import InputError
 from bagwise.io.formats.zeek_connections import Connections, connection_number
 from bagwise.io.options import ReadOptions
 from bagwise.io.table.annotate import annotate
-from bagwise.io.table.names import find
+from bagwise.preprocessing.parsing.names import find
 
 _SYNONYMS = {"server": "domain", "id.orig_h": "client"}
 _PAPER_WINDOW = 300  # seconds

@@ -9,9 +9,11 @@ from bagwise.data.credentials import is_secret, scrubbed
 from bagwise.data.nodes import Bag, Node, Numbers, Record, Text, offsets_of
 from bagwise.errors import InputError, did_you_mean
 from bagwise.io.options import ReadOptions
-from bagwise.io.table.names import find, no_column
+from bagwise.io.table.names import no_column
 from bagwise.preprocessing import urls
-from bagwise.preprocessing.timestamps import seconds_in
+from bagwise.preprocessing.parsing.dates import parse_dates, unix_seconds
+from bagwise.preprocessing.parsing.names import find
+from bagwise.preprocessing.parsing.numbers import parse_plain
 
 #: The fields that describe a connection. Any other may hold a credential, an id or a label.
 _FEATURES = (
@@ -48,10 +50,9 @@ class Connections:
     def __init__(self, log: pa.Table, name: str) -> None:
         self.log, self.name = log, name
         stamps = self._cells("ts").fill_null("")
-        self.seconds = strings.numbers_in(stamps)
+        self.seconds = unix_seconds(parse_plain(stamps))
         if (written := np.isnan(self.seconds)).any():
-            self.seconds[written] = seconds_in(stamps.filter(written))
-        self.seconds[self.seconds > 1e11] /= 1000
+            self.seconds[written] = parse_dates(stamps.filter(written))
         if (bad := ~(np.abs(self.seconds) < 1e11)).any():
             raise InputError(f"{name}, {connection_number(int(bad.argmax()))}: ts is not a time.")
         host = self._cells("host")

@@ -15,17 +15,18 @@ from bagwise.data.dataset import Dataset
 from bagwise.data.extras import PackedRows
 from bagwise.data.nodes import Bag
 from bagwise.data.source import BagSource
+from bagwise.data.strings import Cells, cells_of, is_numeric, is_text, matches
 from bagwise.errors import InputError, listed
 from bagwise.io import labels
 from bagwise.io.options import ReadOptions
-from bagwise.io.table.cells import Column, column_of, is_text, matches, quoted, text_of
-from bagwise.io.table.dates import seconds
 from bagwise.io.table.join import Joined, join
-from bagwise.io.table.names import find, no_column
-from bagwise.io.table.numbers import read_numbers
+from bagwise.io.table.names import no_column
 from bagwise.io.table.table import Table, row_number
-
-SIDES = {"train": "train", "training": "train", "test": "test", "testing": "test"}
+from bagwise.io.table.values import read_numbers, read_seconds
+from bagwise.preprocessing.parsing.cells import quoted, text_of
+from bagwise.preprocessing.parsing.identifiers import SIDES
+from bagwise.preprocessing.parsing.names import find
+from bagwise.preprocessing.parsing.numbers import NUMBER, number_pattern
 
 
 @dataclass(frozen=True)
@@ -33,7 +34,7 @@ class _Rows:
     """One column, and the bag that each of its rows belongs to."""
 
     name: str
-    cells: Column
+    cells: Cells
     owners: np.ndarray
     ids: np.ndarray
     file: str
@@ -96,7 +97,7 @@ def annotate(
         if joined and (match := find(column, joined.table.names)):
             found[column] = _joined_rows(joined, match, role, bags.ids, options)
         elif column in columns:
-            cells, count = column_of(columns[column]), np.arange(len(bags))
+            cells, count = cells_of(columns[column]), np.arange(len(bags))
             if owners is None:
                 owners = count if len(cells) == len(bags) else np.repeat(count, bags.sizes)
             found[column] = _Rows(column, cells, owners, bags.ids, name, line)
@@ -243,16 +244,14 @@ def _text_of_bags(rows: _Rows, role: str, synonyms: Mapping[str, str]) -> np.nda
 
 
 def _read_times(rows: _Rows, options: ReadOptions) -> np.ndarray:
-    cells = rows.cells
-    if not pa.types.is_floating(cells.type) and not pa.types.is_integer(cells.type):
-        text = text_of(cells)
-        if matches(text.levels, r"[-+]?\d+([.,]\d*)?([eE][-+]?\d+)?").all():
-            table = Table(rows.file, "", {rows.name: text.strings()}, rows.line)
-            read_numbers(table, [rows.name], options.decimal)
-            cells = table.columns[rows.name]
-        else:
-            cells = pa.array(seconds(text, rows.name, options.dates, rows.place))
-    return np.asarray(cells.cast(pa.float64(), safe=False))
+    """Return each row's number, or its date in seconds."""
+    table = Table(rows.file, "", {rows.name: rows.cells}, rows.line)
+    if not is_numeric(rows.cells):
+        text = text_of(rows.cells)
+        if not matches(text.levels, f"{NUMBER}|{number_pattern(',')}").all():
+            return read_seconds(text, rows.name, options.dates, rows.place)
+        read_numbers(table, [rows.name], options.decimal)
+    return np.asarray(table.columns[rows.name].cast(pa.float64(), safe=False))
 
 
 def _time_spans(rows: _Rows, times: np.ndarray) -> np.ndarray:

@@ -8,11 +8,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from bagwise.data.credentials import scrubbed
+from bagwise.data.strings import Cells, cells_of, is_text
 from bagwise.errors import InputError, listed
 from bagwise.io.options import ReadOptions, SecondTable
-from bagwise.io.table.cells import Column, column_of, is_text, text_of
-from bagwise.io.table.names import find, is_unnamed, words
 from bagwise.io.table.table import Table
+from bagwise.preprocessing.parsing.cells import text_of
+from bagwise.preprocessing.parsing.names import find, is_unnamed, words
 
 _ID_WORDS = {"id", "bag", "name", "slide", "file", "filename"}
 
@@ -33,7 +34,7 @@ def join(ids: np.ndarray, second: SecondTable, options: ReadOptions) -> Joined:
     """Match a table's rows to bags, by the column that the options name or that holds their ids."""
     named = [name for name in (*options.bag[:1], options.id) if name]
     table = second.read([*named, *options.roles])
-    wanted = text_of(column_of(ids), literal=True).strings()
+    wanted = text_of(cells_of(ids), literal=True).strings()
     key = next(filter(None, (find(name, table.names) for name in named)), None)
     if key is None or not is_text(table.columns[key]):
         # The ids may be in any column, and only as text do they keep their leading zeros.
@@ -60,7 +61,7 @@ def columns_of(second: SecondTable) -> list[str]:
     return second.read(True).names
 
 
-def id_columns(table: Table, names: list[str]) -> dict[str, Column]:
+def id_columns(table: Table, names: list[str]) -> dict[str, Cells]:
     """Return, as text, those of the named columns that may hold ids."""
     names = [name for name in names if not pa.types.is_nested(table.columns[name].type)]
     # A saved index matches ids that are small numbers, and would give each bag another's label.
@@ -70,12 +71,12 @@ def id_columns(table: Table, names: list[str]) -> dict[str, Column]:
     return {name: scrubbed(text_of(table.columns[name], literal=True)).strings() for name in names}
 
 
-def match_ids(cells: Column, wanted: Column) -> np.ndarray:
+def match_ids(cells: Cells, wanted: Cells) -> np.ndarray:
     """Return each cell's position among the wanted ids, or -1."""
     return np.asarray(pc.index_in(cells, wanted).fill_null(-1))
 
 
-def find_id_column(columns: Mapping[str, Column], wanted: Column, file: str) -> str | None:
+def find_id_column(columns: Mapping[str, Cells], wanted: Cells, file: str) -> str | None:
     """Return the column that holds the wanted ids, or `None` if none holds any.
 
     Of those that hold over half as many as the best, one that is named like an id is preferred.
@@ -92,7 +93,7 @@ def find_id_column(columns: Mapping[str, Column], wanted: Column, file: str) -> 
     return next(iter(likely), None)
 
 
-def _no_match(table: Table, where: str, keys: Column, wanted: Column) -> InputError:
+def _no_match(table: Table, where: str, keys: Cells, wanted: Cells) -> InputError:
     if not len(keys := keys.drop_null()):
         return InputError(f"{table.name} has no ids in {where}. Each row needs its bag's id.")
     return InputError(
