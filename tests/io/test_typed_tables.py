@@ -1,10 +1,14 @@
 """Parquet files, DataFrames and workbooks."""
 
+from datetime import timedelta
+
 import numpy as np
 import openpyxl
 import pandas as pd
+import pyarrow as pa
 import pytest
 from file_formats import lists
+from pyarrow import parquet
 
 import bagwise as bw
 
@@ -78,3 +82,21 @@ def test_a_cell_in_the_far_corner_is_refused(book, tmp_path):
     book["Cells"]["XFD1048576"] = 1
     with pytest.raises(bw.InputError, match=r"too large to open.*17179869184 cells.*stray cell"):
         read(book, tmp_path)
+
+
+def test_a_merged_block_fills_its_rows_and_a_duration_is_seconds(tmp_path):
+    book = openpyxl.Workbook()
+    book.active.append(["bag", "site", "wait", "label"])
+    for bag, hours in [("a", 1), (None, 2), ("b", 30)]:
+        book.active.append([bag, bag, timedelta(hours=hours), 1])
+    book.active.merge_cells("A2:B3")
+    assert lists(read(book, tmp_path, drop="site")) == [[[3600], [7200]], [[108000]]]
+
+
+def test_bytes_are_ids_and_a_tensor_is_a_vector(tmp_path):
+    tensor = pa.FixedShapeTensorArray.from_numpy_ndarray(np.array([[1.0, 2], [3, 4]]))
+    parquet.write_table(
+        pa.table({"bag": [b"p1", b"\x00\xff"], "e": tensor}), tmp_path / "a.parquet"
+    )
+    data = bw.read(tmp_path / "a.parquet", bag="bag")
+    assert (data.bags.ids.tolist(), lists(data)) == (["p1", "00ff"], [[[1, 2]], [[3, 4]]])

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from itertools import pairwise
 from typing import Any
+from uuid import UUID
 
 import numpy as np
 import pandas as pd
@@ -25,6 +26,7 @@ def plain_columns(name: str, cells: Cells) -> dict[str, Cells]:
     A duration is seconds, a moment is ISO text in UTC, and equally long vectors, such as
     embeddings, are a column for each position.
     """
+    uuids = getattr(cells.type, "extension_name", "") == "arrow.uuid"
     if isinstance(cells.type, pa.BaseExtensionType):
         cells = cells.cast(cells.type.storage_type)
     if pa.types.is_dictionary(cells.type):
@@ -38,6 +40,9 @@ def plain_columns(name: str, cells: Cells) -> dict[str, Cells]:
         cells = cells.cast(pa.timestamp(kind.unit)).cast(pa.large_string())
     elif pa.types.is_temporal(kind) or kind == pa.string_view():
         cells = cells.cast(pa.large_string())
+    elif kind in (pa.binary(), pa.large_binary()) or pa.types.is_fixed_size_binary(kind):
+        spelt = [raw and _spell_bytes(raw, uuids) for raw in cells.to_pylist()]
+        cells = pa.array(spelt, pa.large_string())
     item = getattr(kind, "value_type", pa.null())
     if not (pa.types.is_floating(item) or pa.types.is_integer(item)) or cells.null_count:
         return {name: cells}
@@ -47,6 +52,12 @@ def plain_columns(name: str, cells: Cells) -> dict[str, Cells]:
     matrix = np.asarray(pc.list_flatten(cells)).reshape(len(cells), lengths[0])
     matrix = matrix.astype(np.result_type(matrix, np.float32), copy=False)
     return {f"{name}[{at}]": pa.array(matrix[:, at]) for at in range(lengths[0])}
+
+
+def _spell_bytes(raw: bytes, uuid: bool) -> str:
+    if uuid:
+        return str(UUID(bytes=raw))
+    return raw.decode() if raw.isascii() and raw.decode().isprintable() else raw.hex()
 
 
 def mixes_in_fractions(values: Iterable[Any], cells: Cells) -> bool:

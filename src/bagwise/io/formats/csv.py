@@ -28,6 +28,7 @@ from bagwise.preprocessing.parsing.numbers import ZERO_PADDED, Numerals, number_
 
 MOST_LINE_BYTES = 2**25
 _SAMPLE_CELLS = 20_000
+_MOST_CODE_COLUMNS = 8
 
 
 def read_delimited(
@@ -101,8 +102,9 @@ def _guess_types(
     mark = decimal or (shown.pop() if len(shown) == 1 else None)
     # Until the mark is known, 1.234 must stay text: it fails as an integer.
     numeric &= fits[mark] if mark else fit(r"-?\d+")
-    # Digits of one length may be codes, whose leading zeros come later in the file.
-    numeric &= ~fit(r"\d{4}") & ~fit(r"\d{5}") & ~fit(r"\d{6}")
+    # Digits of one length may be codes, whose leading zeros come later. Many such are measurements.
+    even = numeric & (fit(r"\d{4}") | fit(r"\d{5}") | fit(r"\d{6}"))
+    numeric &= ~even | (even.sum() > _MOST_CODE_COLUMNS)
     numeric &= ~matches(cells, ZERO_PADDED).reshape(empty.shape).any(axis=0)
     number = pa.float64() if mark else pa.int64()
     return mark, {n: number if numeric[at] else pa.large_string() for at, n in enumerate(names)}
@@ -111,17 +113,19 @@ def _guess_types(
 def _parse(
     source: Source, layout: Layout, types: dict[str, pa.DataType], mark: str | None
 ) -> pa.Table | None:
-    if b"\0" not in source.head:  # UTF-16 could pass for UTF-8
-        in_memory = source.path is None or source.zipped
-        stream = pa.BufferReader(source.read()) if in_memory else pa.OSFile(str(source.path))
+    def attempt(stream: pa.NativeFile, types: dict[str, pa.DataType]) -> pa.Table | None:
         with suppress(pa.ArrowInvalid), stream:
             return _read_with_arrow(stream, types, layout.separator, layout.skip, mark)
-    with suppress(pa.ArrowInvalid):
-        types = dict.fromkeys(types, pa.large_string())
-        return _read_with_arrow(
-            pa.BufferReader(source.utf8()), types, layout.separator, layout.skip
-        )
-    return None
+        return None
+
+    if b"\0" in source.head:  # Arrow could take UTF-16 for UTF-8
+        source = Source(source.name, data=source.utf8())
+    in_memory = source.path is None or source.zipped
+    stream = pa.BufferReader(source.read()) if in_memory else pa.OSFile(str(source.path))
+    parsed = attempt(stream, types)
+    if parsed is None:
+        parsed = attempt(pa.BufferReader(source.utf8()), dict.fromkeys(types, pa.large_string()))
+    return parsed
 
 
 def _read_with_arrow(

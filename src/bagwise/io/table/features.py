@@ -11,7 +11,7 @@ from scipy import sparse
 from bagwise.data.credentials import scrubbed
 from bagwise.data.hints import Hint, HintedNumbers
 from bagwise.data.nodes import Matrix, Node, Numbers, Record, Text, offsets_of
-from bagwise.data.strings import Cells, as_strings, is_text, mask, matches, respelled
+from bagwise.data.strings import Cells, as_strings, is_text, matches, respelled
 from bagwise.io.options import ReadOptions
 from bagwise.io.table.table import Table
 from bagwise.io.table.values import read_numbers, respell_dates
@@ -93,8 +93,9 @@ def _screen_name(name: str, cells: Cells) -> str | None:
 def _holds_codes(cells: Cells) -> bool:
     if not is_text(cells):
         return False
-    zeros = mask(pc.starts_with(pc.ascii_ltrim_whitespace(cells), "0"))
-    return bool(zeros.any() and matches(as_strings(cells.filter(zeros)), ZERO_PADDED).any())
+    cells = pc.ascii_trim_whitespace(cells)
+    digits = cells.filter(pc.and_(pc.ascii_is_decimal(cells), pc.starts_with(cells, "0")))
+    return bool(matches(digits, ZERO_PADDED).any())
 
 
 def _text_for_model(cells: Cells) -> Text:

@@ -18,6 +18,7 @@ from bagwise.preprocessing.parsing.ambiguity import Describe
 from bagwise.preprocessing.parsing.cells import MISSING, quoted, without
 from bagwise.preprocessing.parsing.numbers import (
     BOOLEAN,
+    WITH_POINT,
     Numerals,
     explain_words,
     is_numeric_column,
@@ -85,7 +86,7 @@ def _cast(cells: Cells, decimal: str | None) -> Cells | None:
     with suppress(pa.ArrowInvalid):
         if pc.all(pc.ascii_is_decimal(cells), min_count=0).as_py():
             return cells.cast(pa.int64())
-        if decimal != "," and Numerals.of(first).evidence.shown == {"."}:
+        if decimal != "," and matches(first, WITH_POINT).any():
             return cells.cast(pa.float64())
     return None
 
@@ -115,7 +116,7 @@ def respell_dates(
     Dates `for_model` that depend on the order stay as typed, and the schema reads them.
     """
     levels = without(text.levels, MISSING)
-    if not dates.holds_dates(levels.drop_null()):
+    if dates.is_iso(levels) or not dates.holds_dates(levels.drop_null()):
         return text, order
     if for_model and not order and dates.find_order(levels).ambiguous.any():
         return text, None

@@ -39,6 +39,11 @@ def holds_dates(levels: pa.Array) -> bool:
     return True
 
 
+def is_iso(levels: pa.Array) -> bool:
+    """Return whether every string that is not null is written as 2024-01-31 or 2024-01."""
+    return bool(matches(levels.drop_null(), _ISO).all())
+
+
 def holds_unix_times(name: str, values: np.ndarray) -> bool:
     """Return whether numbers are, by name and size, seconds or milliseconds since 1970."""
     if not _UNIX_NAME.search(name):
@@ -80,7 +85,7 @@ def parse_dates(cells: pa.Array, order: str | None = None) -> np.ndarray:
     seconds = np.full(len(cells), np.nan)
     dated = matches(cells, DATE)
     dates = cells.filter(dated)
-    if not matches(dates, _ISO).all():
+    if not is_iso(dates):
         for pattern, replacement in (
             (rf"^({_BEFORE_YEAR})([0-6]\d)({_CLOCK})$", r"\120\2\3"),
             (rf"^({_BEFORE_YEAR})([7-9]\d)({_CLOCK})$", r"\119\2\3"),
@@ -114,8 +119,8 @@ def _parse_one(date: str) -> np.datetime64:
 def to_iso(text: Text, order: str | None) -> Text:
     """Respell a column of dates as 2024-01-31, or as 2024-01-31 14:30:00 if any has a time."""
     levels = without(text.levels, MISSING)
-    if matches(levels.drop_null(), _ISO).all():
-        return respelled(text, lambda _: levels)
+    if is_iso(levels):
+        return text
     seconds = parse_dates(levels, order)
     known = ~np.isnan(seconds)
     unit = "us" if (seconds[known] % 1).any() else "s" if (seconds[known] % 86400).any() else "D"

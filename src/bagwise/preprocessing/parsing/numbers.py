@@ -10,14 +10,19 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from bagwise.data.hints import Hint
-from bagwise.data.strings import Cells, mask, matches
+from bagwise.data.strings import Cells, contains, mask, matches
 from bagwise.preprocessing.parsing.ambiguity import Describe, Evidence
 
 _GAPS = " '’\xa0\u2009\u202f"
 _OTHER = {".": ",", ",": "."}
 _BYTE = r"(25[0-5]|2[0-4]\d|1\d\d|[1-9]?\d)"
 _CURRENCY = r"(?:[$€£¥₹]|US\$|R\$|USD|EUR|GBP|CHF)"
-_SIGNED = rf"\(?[-+−]?{_CURRENCY}?[-+−\d.,eE{_GAPS}]+(%|{_CURRENCY})?\)?"
+_SIGNS = rf"[-+−({_GAPS}]*"
+#: A quick test that every number passes, with its signs.
+_CANDIDATE = (
+    rf"{_SIGNS}({_CURRENCY}{_SIGNS})?[\d.,{_GAPS}]+([eE][-+−]?\d+)?(-|%|{_CURRENCY})?\)?"
+    r"|[-+]?(?i:inf|infinity)"
+)
 _UNSIGN = (
     ("−", "-"),
     (r"^\((.*)\)$", r"-\1"),
@@ -27,6 +32,8 @@ _UNSIGN = (
 )
 
 BOOLEAN = "(?i:true|false)"
+#: A number that shows its decimal point, since no group of thousands is written so.
+WITH_POINT = r"-?(0\.\d+|\d*\.(\d\d?|\d{4,}))"
 #: Digits that are a code, such as a postal code, since no number is written so.
 ZERO_PADDED = r"0\d{3,}"
 
@@ -73,14 +80,13 @@ class Numerals:
         digits = mask(pc.ascii_is_decimal(cells))
         if digits.sum() + cells.null_count == len(cells):
             return cls(cells, cells, dict.fromkeys(_OTHER, digits), np.zeros_like(digits))
-        bare = cells
-        fits = {mark: matches(bare, pattern) for mark, pattern in _TYPED.items()}
-        rest = cells.filter(~(fits["."] | fits[","]))
-        if matches(rest, _SIGNED).any():
-            bare = pc.if_else(matches(cells, _SIGNED) | fits["."], cells, None)
+        if not (candidates := matches(cells, _CANDIDATE)).any():
+            return cls(cells, cells, dict.fromkeys(_OTHER, candidates), matches(cells, BOOLEAN))
+        bare = cells if candidates.all() else pc.if_else(candidates, cells, None)
+        if contains(bare, rf"{_CURRENCY}|[%−)]|-$").any():
             for pattern, replacement in _UNSIGN:
                 bare = pc.replace_substring_regex(bare, pattern, replacement)
-            fits = {mark: matches(bare, pattern) for mark, pattern in _TYPED.items()}
+        fits = {mark: matches(bare, pattern) for mark, pattern in _TYPED.items()}
         if (fits[","] & ~fits["."]).any():
             fits[","] &= ~matches(bare, rf"{_BYTE}(\.{_BYTE}){{3}}")  # an IP address
         return cls(cells, bare, fits, matches(cells, BOOLEAN))
@@ -126,6 +132,8 @@ class Numerals:
 
     def approximate(self) -> np.ndarray:
         """Return the numbers with the likelier mark, which is enough to tell a column's kind."""
+        if not self.evidence.only[","].any():
+            return self.parse(".")
         return np.where(self.fits["."], self.parse("."), self.parse(","))
 
     def _has(self, mark: str) -> np.ndarray:
