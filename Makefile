@@ -1,14 +1,19 @@
 PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
+LOWEST ?= build/lowest-venv
 
-.PHONY: demo test lint
+.PHONY: demo test test-lowest lint
 
 demo: $(VENV)/installed
 	$(BIN)/bagwise demo
 
 test: $(VENV)/installed
 	$(BIN)/pytest -q
+
+# Tests the oldest version of each dependency that pyproject.toml allows.
+test-lowest: $(LOWEST)/installed
+	$(LOWEST)/bin/pytest -q
 
 lint: $(VENV)/installed
 	$(BIN)/ruff check .
@@ -20,4 +25,10 @@ $(VENV)/installed: pyproject.toml requirements.txt
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/pip install --quiet --requirement requirements.txt
 	$(BIN)/pip install --quiet --no-deps --no-build-isolation --editable .
+	touch $@
+
+$(LOWEST)/installed: pyproject.toml requirements.txt
+	$(PYTHON) -m venv --clear $(LOWEST)
+	$(LOWEST)/bin/pip install --quiet $$(grep -E '^(hypothesis|openpyxl|playwright|pytest|uv)==' requirements.txt)
+	$(LOWEST)/bin/uv pip install --quiet --python $(LOWEST) --resolution lowest-direct --editable '.[excel,slides,cluster]'
 	touch $@
