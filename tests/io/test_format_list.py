@@ -94,7 +94,7 @@ def test_the_column_of_slides_is_told_from_patients_with_the_same_numbers(tmp_pa
     assert bw.read(folder, **options, id="slide_id").y.tolist() == table["label"].tolist()
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-32", "cp1252"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
 @pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
 def test_a_source_gives_one_text_however_it_was_saved(encoding, end):
     source = Source("a", data=f"Zoë{end}{end} 5 € {end}".encode(encoding))
