@@ -22,7 +22,7 @@ def listed(items: Iterable[object], most: int = 5) -> str:
 
 
 def did_you_mean(name: str, known: Iterable[object]) -> str:
-    """A sentence that offers the known name most like `name`, or else lists them."""
+    """Return a sentence that offers the known name most like `name`, or else lists them."""
     folded = {str(item).casefold(): str(item) for item in known}
     close = get_close_matches(name.casefold(), folded, n=1)
     if close:

@@ -9,7 +9,7 @@ from sklearn.svm import LinearSVC
 
 import bagwise as bw
 from bagwise.data.convert import as_bags
-from bagwise.estimators.classic.svm import _machine
+from bagwise.estimators.classic.svm import _fit_svm
 from bagwise.estimators.registry import MODELS
 
 CLASSIC = [name for name, (module, *_) in MODELS.items() if module.startswith("classic.")]
@@ -97,9 +97,9 @@ def test_citation_counts_references_and_citers():
     assert model.predict_proba([[[4.0]]])[0, 1] == pytest.approx((3 + 0.5) / (3 + 1))
 
 
-def test_the_machine_agrees_with_liblinear():
+def test_the_svm_agrees_with_liblinear():
     rng = np.random.default_rng(0)
     x = rng.normal(size=(200, 5)).astype(np.float32)
     labels, costs = x[:, 0] + rng.normal(size=200) / 2 > 0, rng.uniform(1, 2, 200)
     expected = LinearSVC(fit_intercept=False, dual=False).fit(x, labels, costs).coef_[0]
-    assert_allclose(_machine(x, labels, costs, np.zeros(5)), expected, atol=0.02)
+    assert_allclose(_fit_svm(x, labels, costs, np.zeros(5)), expected, atol=0.02)

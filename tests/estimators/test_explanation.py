@@ -190,12 +190,13 @@ class Metered(BagSource):
 
 
 def test_a_large_bag_is_read_in_pieces_and_its_rare_instances_are_found(monkeypatch):
-    model = RIEClassifier(**QUICK).fit(*planted_bags(40, shift=8))
+    # One of a GPU's pieces holds more than this whole bag.
+    model = RIEClassifier(**QUICK, device="cpu").fit(*planted_bags(40, shift=8))
     values = np.random.default_rng(0).normal(size=(100_000, 6)).astype(np.float32)
     values[[5, 70_000], 0] += 12
     bags, reads = as_bags([values, values[:3]]), []
     in_memory = contributions(model, bags)
-    monkeypatch.setattr(coalitions, "_CALL_VALUES", 2**18)
+    monkeypatch.setattr(coalitions, "rows_per_call", lambda bags: 2**12)
     on_disk = contributions(model, Metered(bags, reads))
     assert max(reads) < len(values)
     assert set(np.argsort(on_disk[:100_000, 1])[-2:]) == {5, 70_000}

@@ -11,7 +11,7 @@ from scipy.special import expit, softmax
 import bagwise as bw
 from bagwise.data import segments
 from bagwise.data.nodes import dense, offsets_of
-from bagwise.estimators import linear
+from bagwise.estimators import kernel_ridge
 from bagwise.estimators.auto.kernel_basis import Basis
 from bagwise.estimators.stacking import Blend
 from bagwise.estimators.targets import Targets
@@ -45,17 +45,17 @@ def test_pooling_in_chunks_equals_pooling_each_bag(sizes, width, container):
 @pytest.mark.parametrize("primal", [False, True])
 @pytest.mark.parametrize("groups", [None, np.arange(30) // 4, np.arange(30) // 20])
 def test_held_out_outputs_equal_refitting_without_the_group(primal, groups, monkeypatch):
-    monkeypatch.setattr(linear, "PENALTIES", np.array([0.3]))
+    monkeypatch.setattr(kernel_ridge, "PENALTIES", np.array([0.3]))
     rng = np.random.default_rng(0)
     x, goals, weights = rng.normal(size=(30, 5)), rng.normal(size=(30, 2)), rng.uniform(1, 3, 30)
     weights /= weights.mean()
     kernel, targets = x @ x.T, Targets(SquaredLoss(), goals, weights, groups, np.zeros(30))
     if primal:  # these ten bags span the features, so the basis loses nothing
         kernel = kernel[:, :10]
-        fitted = linear.nystrom_ridge(kernel.copy(), np.arange(10), targets)
+        fitted = kernel_ridge.nystrom_ridge(kernel.copy(), np.arange(10), targets)
     else:
-        fitted = linear.kernel_ridge(kernel, targets)
-    x = np.column_stack([x * fitted.kernel_scale**0.5, np.full(30, linear.OFFSET**0.5)])
+        fitted = kernel_ridge.kernel_ridge(kernel, targets)
+    x = np.column_stack([x * fitted.kernel_scale**0.5, np.full(30, kernel_ridge.OFFSET**0.5)])
 
     def solution(rows):
         weighted = x[rows].T * weights[rows]

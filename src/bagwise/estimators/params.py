@@ -1,4 +1,7 @@
-"""Legal values of parameters. Each estimator holds a table of these, checked at fit."""
+"""Constraints on parameters. Each estimator holds a table of these, checked at fit.
+
+scikit-learn's own are private.
+"""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -11,6 +14,8 @@ from bagwise.errors import InputError
 
 @dataclass(frozen=True)
 class Constraint:
+    """The legal values of a parameter, as a test and in words."""
+
     wording: str
     allows: Callable[[Any], bool]
 
@@ -42,11 +47,11 @@ def number(least: float = 0.0, below: float = inf) -> Constraint:
     )
 
 
-def several(rule: Constraint) -> Constraint:
+def several(each: Constraint) -> Constraint:
     return Constraint(
-        f"a list in which each is {rule.wording}",
+        f"a list in which each is {each.wording}",
         lambda value: (
-            isinstance(value, list | tuple) and bool(value) and all(map(rule.allows, value))
+            isinstance(value, list | tuple) and bool(value) and all(map(each.allows, value))
         ),
     )
 
@@ -62,10 +67,13 @@ POSITIVE = Constraint("a number above 0", lambda value: number().allows(value) a
 MAPPING = instance_of(Mapping, "a dict")
 
 
-def check(owner: str, rules: Mapping[str, Constraint], params: Mapping[str, Any]) -> None:
+def check(owner: str, constraints: Mapping[str, Constraint], params: Mapping[str, Any]) -> None:
+    """Raise an error for the first of `params` that its constraint does not allow."""
     for name, value in params.items():
-        if name in rules and not rules[name].allows(value):
-            raise InputError(f"{name} of {owner} must be {rules[name].wording}; got {value!r}.")
+        if name in constraints and not constraints[name].allows(value):
+            raise InputError(
+                f"{name} of {owner} must be {constraints[name].wording}; got {value!r}."
+            )
 
 
 def _is(value: Any, kind: type) -> bool:

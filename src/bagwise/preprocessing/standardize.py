@@ -75,6 +75,7 @@ def reciprocal(spread: np.ndarray, tolerance: float = 0.0) -> np.ndarray:
 
 def moments(values: Matrix) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Return each column's count, mean and standard deviation, without its missing values."""
+    # `StandardScaler.partial_fit` on the same blocks takes 1.4 to 3 times as long.
     rows, width = values.shape
     count, mean, squares = np.zeros((3, width))
     step = chunk_rows(width, cached=True)

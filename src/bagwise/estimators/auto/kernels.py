@@ -19,7 +19,7 @@ from bagwise.estimators.auto.kernel_features import (
 )
 from bagwise.estimators.auto.part import MOST_OUTPUTS, Part, Split
 from bagwise.estimators.instances import Instances
-from bagwise.estimators.linear import Ridge, kernel_ridge, nystrom_ridge
+from bagwise.estimators.kernel_ridge import Ridge, kernel_ridge, nystrom_ridge
 from bagwise.estimators.stacking import Blend, calibrate, cross_blend
 from bagwise.estimators.targets import Targets
 from bagwise.saved import saved

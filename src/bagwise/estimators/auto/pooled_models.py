@@ -13,7 +13,7 @@ from bagwise.data.nodes import Matrix
 from bagwise.estimators.auto.pooled_features import Leaves
 from bagwise.estimators.auto.sparse_linear import fit_linear, outputs_of
 from bagwise.estimators.auto.trees import Trees, boosted_trees, extra_trees, forest
-from bagwise.estimators.linear import kernel_ridge
+from bagwise.estimators.kernel_ridge import kernel_ridge
 from bagwise.estimators.targets import Targets
 from bagwise.saved import saved
 from bagwise.tasks.loss import Loss

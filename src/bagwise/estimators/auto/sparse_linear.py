@@ -1,4 +1,7 @@
-"""Linear models on blocks of sparse rows, for all folds and outputs in one pass."""
+"""Linear models on blocks of sparse rows, for all folds and outputs in one pass.
+
+scikit-learn's solvers would go over the rows once for each fold and output.
+"""
 
 from collections.abc import Sequence
 

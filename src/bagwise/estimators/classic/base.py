@@ -14,7 +14,7 @@ from bagwise.data.examples import Examples
 from bagwise.data.nodes import Matrix, Numbers, dense
 from bagwise.data.source import BagSource
 from bagwise.errors import InputError
-from bagwise.estimators.linear import kernel_ridge
+from bagwise.estimators.kernel_ridge import kernel_ridge
 from bagwise.estimators.params import Constraint, one_of
 from bagwise.estimators.predictor import Classifier
 from bagwise.estimators.stacking import calibrate
@@ -32,7 +32,15 @@ _BLOCK = 2048
 
 
 class ClassicClassifier(Classifier):
-    """Base of the classic methods. A subclass gives `_learn` and `_logits`, on scaled bags."""
+    """Base of the classic methods. A subclass gives `_learn` and `_logits`, on scaled bags.
+
+    Parameters
+    ----------
+    scale : "auto", "standard" or "none", default "auto"
+        How columns are scaled, as for `RIEClassifier`.
+    random_state : int or RandomState, default None
+        The seed, for the methods that draw.
+    """
 
     _constraints: ClassVar[dict[str, Constraint]] = Classifier._constraints | {
         "scale": one_of(*SCALES)

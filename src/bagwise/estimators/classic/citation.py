@@ -22,6 +22,13 @@ class CitationKNN(ClassicClassifier):
 
     A bag's `references` nearest training bags vote, and so do those that would count it among
     their own `citers` nearest. Bags at the same distance share their places.
+
+    Parameters
+    ----------
+    references : int, default 2
+        How many of a bag's nearest training bags vote.
+    citers : int, default 4
+        How many of its nearest bags each training bag votes on.
     """
 
     _constraints: ClassVar[dict[str, Constraint]] = ClassicClassifier._constraints | {
@@ -65,7 +72,7 @@ class CitationKNN(ClassicClassifier):
         return -pool_bags(bags, describe, chunk_rows(self.instances_.shape[0], cached=True))[1][0]
 
     def _reach(self, distances: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
-        """For each row, the radius that holds `count` bags, and the vote of each bag within it."""
+        """Return each row's radius that holds `count` bags, and the vote of a bag within it."""
         count = min(count, distances.shape[1])
         radii = np.partition(distances, count - 1, axis=1)[:, count - 1] + self.tie_
         return radii, count / (distances <= radii[:, None]).sum(axis=1)

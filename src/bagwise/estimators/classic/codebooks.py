@@ -22,6 +22,14 @@ _SAMPLE = 2048
 
 
 class _Codebook(VectorClassifier):
+    """Codes a bag by how its instances depart from a few centres.
+
+    Parameters
+    ----------
+    centres : int, default 2
+        The number of centres.
+    """
+
     _constraints: ClassVar[dict[str, Constraint]] = VectorClassifier._constraints | {
         "centres": whole(1, 256)
     }
@@ -40,7 +48,7 @@ class _Codebook(VectorClassifier):
         self.scale = scale
         self.random_state = random_state
 
-    def _clustered(self, kind: type, bags: Bags, rng: np.random.Generator, **settings: Any) -> Any:
+    def _cluster(self, kind: type, bags: Bags, rng: np.random.Generator, **settings: Any) -> Any:
         rows = bags.values[segment_sample(bags.sizes, _SAMPLE, rng)].astype(np.float64)
         model = kind(
             min(self.centres, len(rows)), random_state=int(rng.integers(2**31)), **settings
@@ -49,13 +57,13 @@ class _Codebook(VectorClassifier):
             warnings.simplefilter("ignore", ConvergenceWarning)  # rough centres serve as well
             return model.fit(rows if len(rows) > 1 else rows.repeat(2, axis=0))
 
-    def _departures(self, rows: np.ndarray) -> list[Matrix]:
-        """The blocks of each instance's code."""
+    def _residuals(self, rows: np.ndarray) -> list[Matrix]:
+        """Return the blocks of each instance's code."""
         raise NotImplementedError
 
     def _vectors(self, bags: Bags) -> np.ndarray:
         def describe(chunk: Bags) -> tuple[list[Matrix], list[Matrix]]:
-            return self._departures(chunk.values.astype(np.float64)), []
+            return self._residuals(chunk.values.astype(np.float64)), []
 
         codes = np.hstack(pool_bags(bags, describe, chunk_rows(self.centres_.size, cached=True))[0])
         return unit_rows(codes / np.sqrt(np.abs(codes) + 1e-6))
@@ -66,9 +74,9 @@ class MIVLAD(_Codebook):
     """miVLAD (Wei, Wu and Zhou 2017): each instance's offset from its nearest k-means centre."""
 
     def _prepare(self, bags: Bags, rng: np.random.Generator) -> None:
-        self.centres_ = self._clustered(KMeans, bags, rng, n_init=1, max_iter=30).cluster_centers_
+        self.centres_ = self._cluster(KMeans, bags, rng, n_init=1, max_iter=30).cluster_centers_
 
-    def _departures(self, rows: np.ndarray) -> list[Matrix]:
+    def _residuals(self, rows: np.ndarray) -> list[Matrix]:
         nearest = squared_distances(rows, self.centres_).argmin(axis=1)[:, None]
         return [(rows - centre) * (nearest == at) for at, centre in enumerate(self.centres_)]
 
@@ -82,13 +90,13 @@ class MIFV(_Codebook):
 
     def _prepare(self, bags: Bags, rng: np.random.Generator) -> None:
         floor = float(bags.values.var(axis=0).mean()) / 10 + 1e-9
-        mixture = self._clustered(
+        mixture = self._cluster(
             GaussianMixture, bags, rng, covariance_type="diag", reg_covar=floor, max_iter=10
         )
         self.centres_, self.shares_ = mixture.means_, mixture.weights_
         self.spreads_ = np.sqrt(mixture.covariances_)
 
-    def _departures(self, rows: np.ndarray) -> list[Matrix]:
+    def _residuals(self, rows: np.ndarray) -> list[Matrix]:
         scores = (rows - self.centres_[:, None]) / self.spreads_[:, None]
         squares = scores**2
         priors = np.log(self.shares_) - np.log(self.spreads_).sum(axis=1)

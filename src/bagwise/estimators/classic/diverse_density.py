@@ -27,6 +27,11 @@ class EMDD(ClassicClassifier):
 
     From each of `starts` instances of positive bags, it picks every bag's likeliest instance, moves
     the point h and the scales s to fit those, and repeats. The likelier half of the results vote.
+
+    Parameters
+    ----------
+    starts : int, default 10
+        The number of starting points.
     """
 
     _constraints: ClassVar[dict[str, Constraint]] = ClassicClassifier._constraints | {
@@ -55,7 +60,7 @@ class EMDD(ClassicClassifier):
         filled = np.flatnonzero(bags.sizes)
         bags, targets = bags.take(filled), targets.take(filled)
         weights = targets.unit_weights
-        found = [_concepts(bags, y > 0, weights, self.starts, rng) for y in targets.values.T]
+        found = [_fit_concepts(bags, y > 0, weights, self.starts, rng) for y in targets.values.T]
         self.concepts_ = found
         self.blend_ = Blend.fit(self._votes(bags), replace(targets, loss=targets.loss.one_vs_rest))
 
@@ -72,13 +77,13 @@ class EMDD(ClassicClassifier):
 
 
 def _distances(rows: np.ndarray, points: np.ndarray, scales: np.ndarray) -> np.ndarray:
-    """[rows, points]"""
+    """Return the scaled squared distances, [rows, points]."""
     weights = scales**2
     squares = rows**2 @ weights.T - 2 * rows @ (weights * points).T
     return np.maximum(squares + (weights * points**2).sum(axis=1), 0)
 
 
-def _concepts(
+def _fit_concepts(
     bags: Bags, positive: np.ndarray, weights: np.ndarray, starts: int, rng: np.random.Generator
 ) -> np.ndarray:
     rows, unit = bags.values, mean_squared_distance(bags.values) ** -0.5
@@ -86,7 +91,7 @@ def _concepts(
     points = source.values[segment_sample(source.sizes, starts, rng)]
     state = np.stack([points, np.ones_like(points)])  # scales in multiples of `unit`
 
-    def misfits(distances: np.ndarray) -> np.ndarray:
+    def neg_log_likelihoods(distances: np.ndarray) -> np.ndarray:
         return np.where(positive, distances, -np.log(-np.expm1(-distances))) @ weights
 
     def objective(flat: np.ndarray, chosen: np.ndarray) -> tuple[float, np.ndarray]:
@@ -97,7 +102,7 @@ def _concepts(
         slopes = (np.where(positive, 1, -1 / np.expm1(distances)) * weights).astype(np.float32)
         slopes = slopes[:, None] * (2 * unit**2)
         gradient = -(slopes @ offsets)[:, 0] * scales**2, (slopes @ squares)[:, 0] * scales
-        return misfits(distances).sum(), np.ravel(gradient).astype(np.float64)
+        return neg_log_likelihoods(distances).sum(), np.ravel(gradient).astype(np.float64)
 
     def likeliest() -> tuple[np.ndarray, np.ndarray]:
         distances = _distances(rows, state[0], state[1] * unit)
@@ -108,5 +113,5 @@ def _concepts(
         chosen, options = rows[likeliest()[0]], {"maxiter": _STEPS, "maxcor": 4}
         found = minimize(objective, state.ravel(), chosen, "L-BFGS-B", jac=True, options=options)
         state = found.x.reshape(state.shape).astype(np.float32)
-    best = np.argsort(misfits(likeliest()[1]))[: (len(points) + 1) // 2]
+    best = np.argsort(neg_log_likelihoods(likeliest()[1]))[: (len(points) + 1) // 2]
     return np.stack([state[0, best], state[1, best] * unit]).astype(np.float64)

@@ -9,7 +9,7 @@ from bagwise.data.segments import segment_max
 
 
 def distances_to_bags(bags: Bags, instances: Matrix, offsets: np.ndarray) -> np.ndarray:
-    """Squared, from each instance of `bags` to the nearest in each other bag: [instances, others].
+    """Return each instance's squared distance to the nearest in each bag: [instances, others].
 
     An empty bag stands at the origin.
     """

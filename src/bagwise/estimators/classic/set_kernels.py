@@ -23,8 +23,11 @@ _ROWS = 256
 class MIKernel(KernelClassifier):
     """MI-Kernel (Gärtner, Flach, Kowalczyk and Smola 2002): the normalised RBF set kernel.
 
-    `gamma` is in units of the mean squared distance between instances. Given several, the best on
-    held-out training bags is used.
+    Parameters
+    ----------
+    gamma : float or list of floats, default (1.5, 5)
+        The kernel's inverse width, in units of the mean squared distance between instances. Of
+        several, the best on held-out training bags is used.
     """
 
     _constraints: ClassVar[dict[str, Constraint]] = KernelClassifier._constraints | {
@@ -42,7 +45,7 @@ class MIKernel(KernelClassifier):
         self.scale = scale
 
     def _weights(self, bags: Bags) -> np.ndarray:
-        """Each instance's weight in its bag."""
+        """Return each instance's weight in its bag."""
         return np.ones(len(bags.root.child))
 
     def _learn(self, bags: Bags, targets: Targets, rng: np.random.Generator) -> None:
@@ -61,7 +64,7 @@ class MIKernel(KernelClassifier):
         self.coefficients_ *= factors[best][:, None]
 
     def _sums(self, bags: Bags, members: Matrix, gammas: list[float]) -> np.ndarray:
-        """The weighted sums against each training bag: [gammas, bags, training bags]."""
+        """Return the weighted sums against each training bag: [gammas, bags, training bags]."""
         sums = np.zeros((len(gammas), len(bags), self.members_.shape[0]))
         owners = bags.root.owners
         for at in range(0, len(owners), _ROWS):
@@ -109,7 +112,7 @@ def _rbf(distances: np.ndarray, gamma: float) -> np.ndarray:
 
 
 def _within(bags: Bags) -> Iterator[tuple[slice, slice, np.ndarray]]:
-    """A bag's rows, a run of them, and the squared distances from that run to the bag."""
+    """Yield a bag's rows, a run of them, and the squared distances from that run to the bag."""
     values = bags.values.astype(np.float64)
     for start, stop in pairwise(bags.offsets):
         if stop - start > 1:

@@ -15,7 +15,7 @@ from bagwise.data.segments import (
 )
 from bagwise.data.source import chunk_rows
 from bagwise.estimators.classic.base import ClassicClassifier, mean_squared_distance
-from bagwise.estimators.linear import nystrom_whitening
+from bagwise.estimators.kernel_ridge import nystrom_whitening
 from bagwise.estimators.params import POSITIVE, Constraint, whole
 from bagwise.estimators.targets import Targets
 from bagwise.saved import saved
@@ -25,8 +25,18 @@ _NEWTON_STEPS = 8
 _SLOPE = 3.0  # the log odds at the margin
 
 
-class _InstanceMachine(ClassicClassifier):
-    """An RBF kernel on `landmarks` instances (Nyström). A bag scores as its best instance."""
+class _InstanceSVM(ClassicClassifier):
+    """An RBF kernel on landmark instances (Nyström). A bag scores as its best instance.
+
+    Parameters
+    ----------
+    C : float, default 3.0
+        The cost of a bag's errors.
+    gamma : float, default 1.0
+        The kernel's inverse width, in units of the mean squared distance between instances.
+    landmarks : int, default 256
+        The number of training instances that the kernel is measured against.
+    """
 
     _constraints: ClassVar[dict[str, Constraint]] = ClassicClassifier._constraints | {
         "C": POSITIVE,
@@ -59,7 +69,7 @@ class _InstanceMachine(ClassicClassifier):
     def _train(
         self, features: np.ndarray, bags: Bags, positive: np.ndarray, costs: np.ndarray
     ) -> np.ndarray:
-        """The weights for one class. `positive` and `costs` have an entry for each bag."""
+        """Return the weights for one class. `positive` and `costs` have an entry for each bag."""
         raise NotImplementedError
 
     def _similarities(self, rows: Matrix) -> np.ndarray:
@@ -88,7 +98,7 @@ class _InstanceMachine(ClassicClassifier):
 
 
 @saved("InstanceSVM")
-class InstanceSVM(_InstanceMachine):
+class InstanceSVM(_InstanceSVM):
     """mi-SVM (Andrews, Tsochantaridis and Hofmann 2002).
 
     The instances of positive bags start positive. In each round they take the labels that the
@@ -101,7 +111,7 @@ class InstanceSVM(_InstanceMachine):
         labels = eligible = positive.repeat(bags.sizes)
         weights = np.zeros(features.shape[1])
         for _ in range(_ROUNDS):
-            weights = _machine(features, labels, costs.repeat(bags.sizes), weights)
+            weights = _fit_svm(features, labels, costs.repeat(bags.sizes), weights)
             margins = features @ weights.astype(np.float32)
             before, labels = labels, eligible & (margins > 0)
             labels[segment_argmax(margins[:, None], bags.offsets)[positive, 0]] = True
@@ -111,7 +121,7 @@ class InstanceSVM(_InstanceMachine):
 
 
 @saved("WitnessSVM")
-class WitnessSVM(_InstanceMachine):
+class WitnessSVM(_InstanceSVM):
     """MI-SVM (Andrews, Tsochantaridis and Hofmann 2002).
 
     Each positive bag is stood for by its mean at first, and then by its best instance, against all
@@ -129,7 +139,7 @@ class WitnessSVM(_InstanceMachine):
         costs = np.concatenate([costs[positive], shared])
         weights, witnesses = np.zeros(features.shape[1]), np.empty(0)
         for _ in range(_ROUNDS):
-            weights = _machine(rows, labels, costs, weights)
+            weights = _fit_svm(rows, labels, costs, weights)
             margins = features @ weights.astype(np.float32)
             before, witnesses = (
                 witnesses,
@@ -141,10 +151,14 @@ class WitnessSVM(_InstanceMachine):
         return weights
 
 
-def _machine(
+def _fit_svm(
     features: np.ndarray, labels: np.ndarray, costs: np.ndarray, weights: np.ndarray
 ) -> np.ndarray:
-    """Minimise ‖w‖²/2 + Σ cost · max(0, 1 - y w·x)², by Newton's method from `weights`."""
+    """Minimise ‖w‖²/2 + Σ cost · max(0, 1 - y w·x)², by Newton's method from `weights`.
+
+    On these few dense columns, `LinearSVC` and conjugate gradients both take two to four times as
+    long, since the first cannot start from the last round and the second converges slowly.
+    """
     signs = np.where(labels, 1.0, -1.0)
 
     def slacks_at(point: np.ndarray) -> tuple[np.ndarray, float]:

@@ -15,8 +15,8 @@ from bagwise.data.source import BagSource
 from bagwise.estimators.explain.coalitions import (
     instance_shares,
     item_shares,
-    rows_a_call,
-    runs,
+    rows_per_call,
+    split_by_cost,
 )
 from bagwise.estimators.explain.nested import Items, has_lists, inner_rows
 from bagwise.tasks.base import Task
@@ -28,7 +28,7 @@ _NESTED_ROWS = 2**16  # explained together
 
 
 def explain(model: Predictor, bags: BagSource) -> pd.DataFrame:
-    """A row for each instance and class: `bag`, `instance`, `class` and `contribution`.
+    """Return a row for each instance and class: `bag`, `instance`, `class` and `contribution`.
 
     A bag's contributions to a class add up to its prediction less `attrs["baseline"]`. In nested
     bags each item of each list has a row, which leaves out the rows of the items inside it.
@@ -57,42 +57,42 @@ def explain(model: Predictor, bags: BagSource) -> pd.DataFrame:
 
 
 def baseline(task: Task) -> float:
-    """The prediction of a model that has seen no instance: even odds, or the training mean."""
+    """Return the prediction of a model that has seen nothing: even odds, or the training mean."""
     return float(task.decode(np.full((1, task.outputs), task.neutral_score)).flat[0])
 
 
 def contributions(model: Predictor, bags: BagSource) -> np.ndarray:
-    """[instances, classes] in packed order, each with all it holds. A regressor has one column."""
+    """Return [instances, classes] in packed order, or one column for a regressor."""
     filled, outputs = np.flatnonzero(bags.sizes), model.task_.outputs
     parts = [np.empty((0, outputs))]
     with progress.task("Explaining", len(filled)) as advance:
-        for run in runs(bags.sizes[filled] + outputs, rows_a_call(bags)):
+        for run in split_by_cost(bags.sizes[filled] + outputs, rows_per_call(bags)):
             parts.append(instance_shares(model, bags.take(filled[run])))
             advance(run.stop - run.start)
     return model.task_.decode_changes(np.concatenate(parts))
 
 
 def is_nested(bags: BagSource) -> bool:
-    """Whether instances hold lists. Bags on disk are all alike, so one instance tells."""
+    """Return whether instances hold lists. Bags on disk are all alike, so one instance tells."""
     if not isinstance(bags, Bags) and bags.sizes.any():
         bags = bags.piece(int(np.argmax(bags.sizes > 0)), 0, 1)
     return isinstance(bags, Bags) and has_lists(bags.root.child)
 
 
 def workload(bags: BagSource) -> np.ndarray:
-    """The rows in each bag at all depths, which the cost of explaining it follows."""
-    return inner_rows(bags.root) if isinstance(bags, Bags) and not bags.flat else bags.sizes
+    """Count the rows in each bag at all depths, which the cost of explaining it follows."""
+    return inner_rows(bags.root) if isinstance(bags, Bags) and not bags.is_flat else bags.sizes
 
 
 def item_contributions(
     model: Predictor, bags: BagSource
 ) -> Iterator[tuple[int, Items, np.ndarray]]:
-    """For runs of nested bags: the first one's position, their items, and [items, classes].
+    """Yield for runs of nested bags: the first one's position, their items, and [items, classes].
 
     Here an item's contribution includes those of the items inside it.
     """
     with progress.task("Explaining", len(bags)) as advance:
-        for run in runs(workload(bags) + model.task_.outputs, _NESTED_ROWS):
+        for run in split_by_cost(workload(bags) + model.task_.outputs, _NESTED_ROWS):
             items = Items(bags.load(run.start, run.stop), getattr(model, "schema_", None))
             yield run.start, items, model.task_.decode_changes(item_shares(model, items))
             advance(run.stop - run.start)

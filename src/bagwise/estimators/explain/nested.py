@@ -23,7 +23,7 @@ _Place = tuple[str, ...]  # the way from the root to a node
 
 
 def has_lists(node: Node) -> bool:
-    """Whether any row of `node` holds a list."""
+    """Return whether any row of `node` holds a list."""
     if isinstance(node, Json):
         return len(node) > 0 and (bool((node.types == LIST).any()) or has_lists(node.members[1]))
     if isinstance(node, Record):
@@ -32,7 +32,7 @@ def has_lists(node: Node) -> bool:
 
 
 def inner_rows(node: Node) -> np.ndarray:
-    """For each row of `node`, the rows that it holds at all depths."""
+    """Count for each row of `node` the rows that it holds at all depths."""
     if isinstance(node, Bag):
         return np.diff(offsets_of(1 + inner_rows(node.child))[node.offsets])
     parts = node.fields.values() if isinstance(node, Record) else ()
@@ -40,7 +40,7 @@ def inner_rows(node: Node) -> np.ndarray:
 
 
 def _values_pattern(schema: Schema | None) -> str:
-    """Matches the paths, without positions, of vectors and of all that a model leaves out."""
+    """Return a pattern for the paths, less positions, of vectors and unused fields."""
     lines = [] if schema is None else schema.outline()
     paths = [line["path"] for line in lines if line["kind"] == "vector" or not line["used"]]
     plain = (re.escape(re.sub(_INDEX, "", path)).replace(r"\*", ".+") for path in paths)
@@ -77,7 +77,7 @@ class Items:
         return len(self.parent)
 
     def _walk(self, node: Node, place: _Place, items: np.ndarray, paths: np.ndarray) -> None:
-        """`items` and `paths` give, for each row of `node`, the item that it is in and its path."""
+        """Collect the items in `node`, given the item that each of its rows is in and its path."""
         if isinstance(node, Json):
             if "members" in node.fields:
                 self._walk(node.fields["members"], (*place, "members"), items, paths)
@@ -106,25 +106,25 @@ class Items:
             self._walk(node.child, (*place, ""), items, paths)
 
     def own(self, totals: np.ndarray) -> np.ndarray:
-        """Each item's row of `totals`, less those of the items directly inside it."""
+        """Return each item's row of `totals`, less those of the items directly inside it."""
         own, count = totals.copy(), len(self.bags)
         np.subtract.at(own, self.parent[count:], totals[count:])
         return own
 
     def named(self) -> np.ndarray:
-        """The items that have a path, by bag. A bag that is a list has none of its own."""
+        """Return the items that have a path, by bag. A bag that is a list has none of its own."""
         named = np.arange(0 if self.bags.single else len(self.bags), len(self))
         return named[np.argsort(self.bag[named], kind="stable")]
 
     def node(self, item: int) -> Node:
-        """A named item, as a node of one row."""
+        """Return a named item, as a node of one row."""
         first = max(first for first in self._nodes if first <= item)
         return self._nodes[first].take(self._row[item : item + 1])
 
     def only(
         self, parents: np.ndarray, sizes: np.ndarray, children: np.ndarray, blank: bool = False
     ) -> Bags:
-        """A bag for each of `parents`, in which it has only the next `sizes` of `children`.
+        """Make a bag for each of `parents`, in which it has only the next `sizes` of `children`.
 
         Those keep all that they hold. Every list around the parent has only the item that leads
         to it. The cost is that of the result, however large the bags are. With `blank`, the
@@ -195,7 +195,7 @@ class _Rows:
 
 
 def _missing(numbers: Numbers, rows: np.ndarray) -> Numbers:
-    """`numbers` with no values where `rows` is true."""
+    """Return `numbers` with no values where `rows` is true."""
     if not rows.any():
         return numbers
     if sparse.issparse(numbers.values):

@@ -1,8 +1,8 @@
-"""The arithmetic of sharing a prediction out among instances, for many bags at once.
+"""Shapley values of games whose players fall into a few tiers, for many games at once.
 
-A *game* is one bag with its instances sorted into a few tiers. The model is asked about every
-combination of tiers. The shares are the Shapley values of a model that gives those answers
-whenever each of those tiers has an instance present: instances of a tier stand in for one another.
+A game is a bag, and its players are the instances, sorted into tiers by their scores. The model is
+evaluated on every coalition of tiers. The shares are the exact Shapley values of a game that has
+those values whenever each tier of a coalition has a player present.
 """
 
 from __future__ import annotations
@@ -16,16 +16,16 @@ from bagwise.data.nodes import offsets_of, ranges
 
 TIERS = 5
 
-#: [combinations, tiers]. Combination `c` holds the tiers named by the bits of `c + 1`.
-HOLDS = (np.arange(1, 2**TIERS)[:, None] >> np.arange(TIERS) & 1).astype(bool)
+#: [coalitions, tiers]. Coalition `c` holds the tiers named by the bits of `c + 1`.
+COALITIONS = (np.arange(1, 2**TIERS)[:, None] >> np.arange(TIERS) & 1).astype(bool)
 # Any function of the tiers present is a sum of terms, "c_T if any tier of T is present".
-_TERMS = np.linalg.inv((HOLDS[:, None] & HOLDS).any(axis=2).astype(float)).round()
+_TERMS = np.linalg.inv((COALITIONS[:, None] & COALITIONS).any(axis=2).astype(float)).round()
 _LEAST_TIER_WIDTH = 1e-4  # well above rounding error, so that copies of an instance stay together
 _LEAST_GAIN = 0.05
 
 
 @dataclass(frozen=True, eq=False)
-class Games:
+class TieredGames:
     """Each game's players, end to end, from the lowest score to the highest."""
 
     sizes: np.ndarray
@@ -37,7 +37,7 @@ class Games:
 
     @classmethod
     def of(cls, sizes: np.ndarray, scores: np.ndarray) -> Self:
-        """Tiers are equal stretches of a game's scores. In a tiny game each player is a tier."""
+        """Cut each game's range of scores into equal tiers. A tiny game has a tier a player."""
         game = np.repeat(np.arange(len(sizes)), sizes)
         given = np.lexsort((scores, game))
         scores, offsets = scores[given], offsets_of(sizes)
@@ -54,12 +54,12 @@ class Games:
         return cells.reshape(-1, TIERS)
 
     @property
-    def asked(self) -> np.ndarray:
-        """Whether each combination holds only tiers in use, [games, combinations]."""
-        return ~((self.counts == 0) @ HOLDS.T)
+    def evaluated(self) -> np.ndarray:
+        """Whether each coalition holds only tiers in use, [games, coalitions]."""
+        return ~((self.counts == 0) @ COALITIONS.T)
 
-    def delegates(self, most: int) -> tuple[np.ndarray, np.ndarray]:
-        """About `most` players of each game, and how many of them each tier has.
+    def sample(self, most: int) -> tuple[np.ndarray, np.ndarray]:
+        """Pick about `most` players of each game, and return how many of them each tier has.
 
         Tiers keep their proportions, and each keeps its lowest and highest player.
         """
@@ -70,34 +70,34 @@ class Games:
         ranks = (ranges(np.zeros_like(kept), kept) * stride.repeat(kept)).round().astype(np.int64)
         return offsets_of(counts.ravel())[:-1].repeat(kept) + ranks, kept.reshape(-1, TIERS)
 
-    def tier_shares(self, answers: np.ndarray) -> np.ndarray:
-        """What one player of each tier gets, [games, tiers, outputs].
+    def tier_shares(self, values: np.ndarray) -> np.ndarray:
+        """Return the Shapley value of a player of each tier, [games, tiers, outputs].
 
-        `answers` is [games, combinations, outputs], less the baseline, and is read where `asked`.
+        `values` is [games, coalitions, outputs], less the baseline, and is read where `evaluated`.
         """
         counts = self.counts
         used = (counts > 0) @ (1 << np.arange(TIERS))
         present = np.arange(1, 2**TIERS) & used[:, None]
-        values = np.take_along_axis(answers, present[..., None] - 1, axis=1)
+        values = np.take_along_axis(values, present[..., None] - 1, axis=1)
         terms = _TERMS @ np.where(present[..., None] > 0, values, 0)
-        return HOLDS.T @ (terms / np.maximum(counts @ HOLDS.T, 1)[..., None])
+        return COALITIONS.T @ (terms / np.maximum(counts @ COALITIONS.T, 1)[..., None])
 
-    def refinement(self, answers: np.ndarray) -> np.ndarray:
-        """What to add to each player's share of the output that it was scored by. Sums to zero.
+    def refinement(self, values: np.ndarray) -> np.ndarray:
+        """Return what to add to each player's share of the output it was scored by. Sums to zero.
 
-        Part of the answers, [games, combinations], follows the highest score present. The Shapley
+        Part of the values, [games, coalitions], follows the highest score present. The Shapley
         values of that part are known player by player, which tells a tier's players apart.
         """
-        counts, asked = self.counts, self.asked
+        counts, evaluated = self.counts, self.evaluated
         tops = self.scores[offsets_of(counts.ravel())[1:] - 1].reshape(counts.shape)
-        highest = tops[:, TIERS - 1 - HOLDS[:, ::-1].argmax(axis=1)]
-        centred = (highest - highest.mean(axis=1, keepdims=True, where=asked)) * asked
-        slope = (centred * answers).sum(axis=1) / ((centred**2).sum(axis=1) + _LEAST_TIER_WIDTH**2)
+        highest = tops[:, TIERS - 1 - COALITIONS[:, ::-1].argmax(axis=1)]
+        centred = (highest - highest.mean(axis=1, keepdims=True, where=evaluated)) * evaluated
+        slope = (centred * values).sum(axis=1) / ((centred**2).sum(axis=1) + _LEAST_TIER_WIDTH**2)
         by_tier = self.tier_shares(highest[..., None])[self.game, self.tier, 0]
         return np.clip(slope, _LEAST_GAIN, 1)[self.game] * (self._shares_of_highest() - by_tier)
 
     def _shares_of_highest(self) -> np.ndarray:
-        """Each rise in score is shared by all the players that reach it."""
+        """Return the Shapley values of the maximum: those that reach a rise in score share it."""
         offsets = offsets_of(self.sizes)
         rises = np.diff(self.scores, prepend=0)
         rises[offsets[:-1]] = self.scores[offsets[:-1]]
