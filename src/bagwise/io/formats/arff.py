@@ -22,6 +22,7 @@ from bagwise.io.formats.declared import (
     declared_text,
     parse_columns,
     split_cells,
+    trim_cells,
     unquote,
 )
 from bagwise.io.source import Source, truncated
@@ -176,7 +177,7 @@ def _read_relational(
     columns: list[Cells] = []
     for each, values in outer.items():
         kind = replace(each, kind="text") if each is key else each
-        column = cast_cells(pa.array(values, pa.large_string()), lines, kind, name)
+        column = cast_cells(trim_cells(pa.array(values, pa.large_string())), lines, kind, name)
         if each.name in labels:
             check_declared(column, lines, each, name)
         columns.append(column.take(owners))

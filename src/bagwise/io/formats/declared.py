@@ -72,7 +72,7 @@ def parse_columns(
     if len(odd := np.flatnonzero(counts != width)):
         row = int(odd[0])
         raise count_error(name, lines[row], counts[row], width, not whole and row == len(rows) - 1)
-    flat, starts = cells.flatten(), np.arange(len(rows)) * width
+    flat, starts = trim_cells(cells.flatten()), np.arange(len(rows)) * width
     return [
         cast_cells(flat.take(starts + at), lines, attribute, name)
         for at, attribute in enumerate(attributes)
@@ -89,9 +89,12 @@ def count_error(name: str, line: int, count: int, width: int, last: bool) -> Inp
     )
 
 
+def trim_cells(cells: Cells) -> Cells:
+    return without(as_strings(cells), ["?", "<null>"])
+
+
 def cast_cells(cells: Cells, lines: Sequence[int], attribute: Attribute, name: str) -> Cells:
-    """Return cells as their attribute declares them: as numbers, or else as text."""
-    cells = without(as_strings(cells), ["?", "<null>"])
+    """Return trimmed cells as their attribute declares them: as numbers, or else as text."""
     if attribute.kind != "numeric":
         return cells
     cells = without(cells, MISSING)
