@@ -202,6 +202,22 @@ def test_a_word_among_kept_or_inner_numbers_is_reported_and_used(records, kinds,
     assert features(schema, records)[f"{path} = unknown"].tolist() == [0, 0, 0, 0, 0, 1]
 
 
+def test_only_inner_numbers_have_codes_and_logarithms():
+    inner = [{"port": [80, 443, 22][at % 3], "size": 1.5**at} for at in range(60)]
+    records = [{**one, "a": one} for one in inner]
+    found = features(fit(records), records)
+    assert {name for name in found if " = " in name} == {f"a.port = {n}" for n in (22, 80, 443)}
+    assert np.ptp(np.diff(found["a.size"][10:])) < 0.01 < np.ptp(np.diff(found["size"][10:]))
+
+
+def test_unnamed_arrays_have_the_order_of_the_training_columns():
+    frame = pd.DataFrame({"bag": [1, 2], "z": ["1,5", "3,5"], "a": [10.0, 20.0]})
+    for bags in (Bags.from_table(frame, "bag"), as_bags(frame[["z", "a"]].to_dict("records"))):
+        schema = Schema.fit(bags)
+        arrays = schema.transform(as_bags([[[1.5, 10]], [[3.5, 20]]]))
+        np.testing.assert_equal(arrays.values, schema.transform(bags).values)
+
+
 def test_dates_in_any_spelling():
     schema = fit([{"t": "31/01/2024 12:00"}, {"t": "01/03/2024 12:00"}])
     spellings = [
@@ -232,7 +248,7 @@ def test_table_columns_are_matched_by_name():
     assert_same_tree(expected, schema.transform(Bags.from_table(other, "bag")))
     records = [[{"x": 2, "code": 7}], [{"x": 4, "code": "8"}]]
     assert_same_tree(expected, schema.transform(as_bags(records)))
-    with pytest.raises(InputError, match="lacks columns that the model uses: 'code', 'x'"):
+    with pytest.raises(InputError, match="lacks columns that the model uses: 'x', 'code'"):
         schema.transform(Bags.from_table(frame[["bag"]].assign(y=1), "bag"))
 
 

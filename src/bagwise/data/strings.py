@@ -119,10 +119,3 @@ def count_bags(text: Text, bags: np.ndarray) -> np.ndarray:
         pairs = np.sort(owners.astype(np.int64) * len(text.levels) + codes)
         codes = pairs[np.diff(pairs, prepend=-1) > 0] % len(text.levels)
     return np.bincount(codes, minlength=len(text.levels))
-
-
-def numbers_in(strings: pa.Array) -> np.ndarray:
-    """Serve the Zeek reader until it calls `preprocessing.parsing.numbers.parse_plain`."""
-    return np.array(
-        pc.if_else(matches(strings, r"-?\d+\.?\d*([eE]\+?\d+)?"), strings, None).cast("f8")
-    )

@@ -141,10 +141,3 @@ def tree_from_table(frame: pd.DataFrame, columns: list[str]) -> tuple[Bag, np.nd
     order, levels = group_rows([codes for codes, _ in keys])
     rows = node_from_frame(frame.drop(columns=columns))
     return nest(rows if order is None else rows.take(order), levels), np.asarray(keys[0][1])
-
-
-def bags_from_table(frame: pd.DataFrame, columns: list[str]) -> Any:
-    """Serve `Bags.from_table` until it calls `tree_from_table`."""
-    from bagwise.data.bags import Bags
-
-    return Bags.of(*tree_from_table(frame, columns))

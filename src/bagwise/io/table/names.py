@@ -5,7 +5,6 @@ from collections.abc import Iterable
 
 from bagwise.data.tables import MOST_COLUMNS
 from bagwise.errors import InputError, did_you_mean, listed
-from bagwise.preprocessing.parsing.names import find, find_all, is_unnamed, words  # noqa: F401
 
 
 def no_column(file: str, name: str, role: str, known: Iterable[str]) -> InputError:

@@ -30,7 +30,7 @@ def _slot(old: Stored) -> Stored:
 
 
 BY_TAG: dict[str, Callable[[Stored], Stored]] = {
-    "NumberField": lambda old: _with(old, linear=not old.fields["logarithm"], decimal=None),
+    "NumberField": lambda old: _with(old, decimal=None),
     "NumberColumns": lambda old: _with(old, decimals={}, booleans=()),
     "CategoryField": lambda old: _with(old, dates=None),
     "TimestampField": _timestamp,

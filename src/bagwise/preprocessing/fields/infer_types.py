@@ -11,7 +11,7 @@ import pandas as pd
 
 from bagwise.data.credentials import is_secret
 from bagwise.data.json_node import ABSENT, LIST, NULL, OBJECT
-from bagwise.data.nodes import Numbers, dense
+from bagwise.data.nodes import Numbers
 from bagwise.errors import InputError, did_you_mean
 from bagwise.preprocessing.fields.categories import Category
 from bagwise.preprocessing.fields.column import PLAIN, Column, joined
@@ -48,7 +48,6 @@ _MANY_KEYS = 32  # with more, and most of them rare, keys are data
 _RARE_KEY = 0.2  # the share of records below which a key is rare
 _MOST_FIELDS = 2048
 _ITEMS = "[]"
-_MANY_NUMBERS = 32  # more numeric columns are measurements alike, with no codes or logarithms
 
 
 @dataclass
@@ -83,9 +82,12 @@ class Inference:
         return Level.fit(self._slot(column, name, called), column, self.scale)
 
     def _slot(
-        self, column: Column, name: str, called: str, among: int | None = None, strict: bool = False
+        self, column: Column, name: str, called: str, among: int | None = None, top: bool = False
     ) -> Slot:
-        """Fit one field. `called` is the nearest key above it; `among` counts its records."""
+        """Fit one field, whose nearest key is `called`, in `among` records.
+
+        A `top` field is a column of a table, or one that could be: an outermost key of a record.
+        """
         self._paths.add(column.path)
         if self._wanted.get(path_key(column.path)) in _TEXT_KINDS:
             column = column.hinted(text=True)
@@ -96,7 +98,7 @@ class Inference:
         filled = int(counts[NULL + 1 :].sum())
         share = filled / max(len(column) if among is None else among, 1)
         try:
-            kind, made, note = self._field(column, called, counts, strict)
+            kind, made, note = self._field(column, called, counts, top)
         except LeftOut as reason:
             return Slot(name, reason.args[0], share, None, reason.args[1])
         # The scaler marks missing numbers.
@@ -105,7 +107,7 @@ class Inference:
         return Slot(name, kind, share, made, note, missing, null, words)
 
     def _field(
-        self, column: Column, called: str, counts: np.ndarray, strict: bool
+        self, column: Column, called: str, counts: np.ndarray, top: bool
     ) -> tuple[str, Field, str]:
         wanted = self._wanted.get(path_key(column.path))
         if wanted == "drop":
@@ -124,14 +126,11 @@ class Inference:
             kind, note = ("record", "") if group.entries is None else ("map", "keys are data")
             return kind, group, note
         if wanted in (None, "keep", "map"):
-            keep = wanted is not None or column.hint.keep
-            kind = infer_kind(column, called, keep, strict=strict)
-            return self._plain(column, kind, False)
-        return self._plain(column, wanted, True)
-
-    def _plain(self, column: Column, kind: str, asked: bool) -> tuple[str, Field, str]:
+            kind = infer_kind(column, called, wanted is not None or column.hint.keep, strict=top)
+        else:
+            kind = wanted
         if kind in ("number", "boolean"):
-            number, note = Number.fit(column, strict=asked), ""
+            number, note = Number.fit(column, strict=kind == wanted, plain=top), ""
             if number.words is not None:
                 note = "words among the numbers are read as categories"
                 warnings.warn(f"{column.example(column.words.codes >= 0)}: {note}.", stacklevel=2)
@@ -170,25 +169,22 @@ class Inference:
             if rest:
                 _, key, value = Entries.of(column, names)
                 entries = Entries(self._level(key, KEYS, ""), self._level(value, VALUES, ""))
-        names = sorted(names)
+        names.sort(key=lambda name: (name.casefold(), name))
         fields = share_marks(dict(zip(names, column.fields(names), strict=True)))
-        # Inner records often mix types, and nobody can correct a log, whose rows have no hints.
-        strict = not column.path and (table is None or bool(column.hints))
-        slots = {n: self._slot(one, n, n, int(counts[OBJECT]), strict) for n, one in fields.items()}
-        numeric = [n for n in slots if not column.path and self._is_plain(slots[n], fields[n])]
-        mixed = entries or any(s.field is not None and n not in numeric for n, s in slots.items())
+        # The rows of a log have no hints. Its fields are like inner ones: ports, sizes, junk.
+        top = not column.path and (table is None or bool(column.hints))
+        slots = {n: self._slot(one, n, n, int(counts[OBJECT]), top) for n, one in fields.items()}
+        numeric = {n for n in slots if top and self._is_plain(slots[n], fields[n])}
+        if entries or any(slots[name].field is not None for name in slots.keys() - numeric):
+            numeric = {name for name in numeric if slots[name].kind != "timestamp"}
+        spelt = {n: fields[n].hinted(boolean=slots.pop(n).kind == "boolean") for n in numeric}
         matrix = None
-        if mixed and typed.names is not None and typed.width + len(numeric) <= _MANY_NUMBERS:
-            for name, values in zip(typed.names, column.fields(typed.names), strict=True):
-                slots[name] = self._slot(values, name, name, len(column))
-        elif typed.width or numeric:
-            booleans = [name for name in numeric if slots.pop(name).kind == "boolean"]
-            matrix = self._matrix(column, typed, {n: fields[n] for n in numeric}, order, booleans)
-        by_name = sorted(slots, key=lambda name: (name.casefold(), name))
-        return Group(tuple(slots[name] for name in by_name), matrix, entries)
+        if typed.width or spelt:
+            matrix = NumberColumns.fit(column, typed, spelt, order, self.scale)
+        return Group(tuple(slots.values()), matrix, entries)
 
     def _is_plain(self, slot: Slot, column: Column) -> bool:
-        """Return whether a field has nothing that a column of a matrix would lose."""
+        """Return whether a field could be a column of a matrix, as Unix times are among numbers."""
         inferred = self._wanted.get(path_key(column.path), "keep") == "keep"
         numeric = isinstance(slot.field, Number) or (slot.kind == "timestamp" and inferred)
         return numeric and slot.name != PLAIN and not (slot.marks_null or len(column.words.levels))
@@ -204,27 +200,6 @@ class Inference:
             return numbers, []
         kept = [at for at, name in enumerate(names) if name not in apart]
         return Numbers(numbers.values[:, kept], tuple(names[at] for at in kept)), list(apart)
-
-    def _matrix(
-        self,
-        column: Column,
-        typed: Numbers,
-        spelt: dict[str, Column],
-        order: list[str],
-        booleans: list[str],
-    ) -> NumberColumns:
-        """Fit one matrix to columns of both sorts. It keeps their `order`, for unnamed arrays."""
-        hints = {name: column.hints[name] for name in typed.names or () if name in column.hints}
-        booleans += [name for name, hint in hints.items() if hint.boolean]
-        marks = {name: hint.decimal for name, hint in hints.items()}
-        marks |= {name: one.choose_mark() for name, one in spelt.items()}
-        if spelt:
-            values = dict(zip(typed.names or (), dense(typed.values).T, strict=True))
-            values |= {name: one.numbers() for name, one in spelt.items()}
-            names = tuple(name for name in dict.fromkeys(order) if name in values)
-            typed = Numbers(np.column_stack([values[name] for name in names]), names)
-        decimals = {name: mark for name, mark in marks.items() if mark}
-        return NumberColumns.fit(typed, self.scale, decimals, tuple(sorted(booleans)))
 
     def _find_keys(
         self, column: Column, records: int, wanted: str | None

@@ -89,7 +89,7 @@ def share_marks(fields: dict[str, Column]) -> dict[str, Column]:
 
 
 def find_suspects(column: Column, numbers: Numbers) -> set[str]:
-    """Return the numeric columns of a table that may be empty or identifiers.
+    """Return the numeric columns of a table that may be empty, times or identifiers.
 
     A matrix, which has no hints, is taken as it is. Only the first rows of most columns are read.
     """
@@ -98,12 +98,11 @@ def find_suspects(column: Column, numbers: Numbers) -> set[str]:
     first = dense(numbers.values[: identifiers.FIRST_ROWS])
     empty, suspects = np.isnan(first).all(axis=0), set()
     for at, name in enumerate(numbers.names or ()):
-        screened = column.hints[name].keep
-        if empty[at]:
-            values = dense(numbers.values[:, [at]])
-            if not screened or np.isnan(values).all():
-                suspects.add(name)
-        elif not screened and (
+        if empty[at] and np.isnan(dense(numbers.values[:, [at]])).all():
+            suspects.add(name)
+        if holds_unix_times(name, first[:, at]):
+            suspects.add(name)
+        if not column.hints[name].keep and (
             identifiers.screen_name(name, numeric=True)
             or identifiers.screen_numbers(name, numbers.values[:, at], column.bags)
         ):

@@ -17,7 +17,6 @@ from bagwise.preprocessing.parsing.dates import parse_dates, unix_seconds
 from bagwise.saved import saved
 
 _MOST_CODES = 64
-_SAMPLE_VALUES = 2**16
 _DAY = 86_400
 _CYCLES = {"day": _DAY, "week": 7 * _DAY, "year": 365.2425 * _DAY}
 
@@ -39,8 +38,7 @@ def numbers_of(column: Column, decimal: str | None = None, *, words: bool = Fals
 @saved("NumberField")
 @dataclass(frozen=True, eq=False)
 class Number(Field):
-    #: Whether the value is a feature, and whether its logarithm is one.
-    linear: bool
+    #: Whether the values span so many orders of magnitude that their logarithm is taken.
     logarithm: bool
     #: Whole numbers that recur and may be codes, such as ports. Each also has a 0/1 column.
     codes: np.ndarray
@@ -50,29 +48,27 @@ class Number(Field):
     decimal: str | None
 
     @classmethod
-    def fit(cls, column: Column, *, strict: bool = False) -> Self:
-        """Learn from training values. If `strict`, there are no codes, and a word is an error."""
+    def fit(cls, column: Column, *, strict: bool, plain: bool) -> Self:
+        """Learn from training values.
+
+        If `strict`, a word is an error and there are no codes. If `plain`, the values are used as
+        in a matrix, with neither codes nor a logarithm.
+        """
         values = numbers_of(column, words=not strict)
         values = values[~np.isnan(values)]
-        largest = np.abs(values).max(initial=0)
-        if len(values) > _SAMPLE_VALUES:
-            values = np.random.default_rng(0).choice(values, _SAMPLE_VALUES)
         sizes = np.abs(values[values != 0]).clip(max=1e300)
-        logarithm = len(sizes) > 0 and largest > 100 * max(np.median(sizes), 1)
-        codes = np.empty(0) if strict else _find_codes(values)
+        logarithm = not plain and len(sizes) > 0 and sizes.max() > 100 * max(np.median(sizes), 1)
+        codes = np.empty(0) if strict or plain else _find_codes(values)
         words = Vocabulary.fit(column.words, column.bags) if len(column.words.levels) else None
-        return cls(True, bool(logarithm), codes, words, column.choose_mark())
+        return cls(bool(logarithm), codes, words, column.choose_mark())
 
     def encode(self, column: Column, out: Features) -> None:
         values = numbers_of(column, self.decimal, words=self.words is not None)
         name = column.path or "value"
         if self.words is not None:
             values = np.where(self.words.find(column.strings) < 0, values, np.nan)
-        if self.linear:
-            out.numbers.append((name, values))
-        if self.logarithm:
-            logarithms = np.sign(values) * np.log1p(np.abs(values))
-            out.numbers.append((f"{name}, logarithm" if self.linear else name, logarithms))
+        scaled = np.sign(values) * np.log1p(np.abs(values)) if self.logarithm else values
+        out.numbers.append((name, scaled))
         if len(self.codes) and not out.numbers_only:
             at = np.searchsorted(self.codes, values).clip(max=len(self.codes) - 1)
             block = one_hot(np.where(self.codes[at] == values, at, -1), len(self.codes))

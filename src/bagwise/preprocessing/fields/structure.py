@@ -9,6 +9,7 @@ from typing import Self
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from scipy import sparse
 
 from bagwise.data.json_node import LIST, NULL, OBJECT, Json
 from bagwise.data.nodes import Numbers, offsets_of
@@ -85,20 +86,31 @@ class NumberColumns:
     #: For each of the scaler's `gaps`, the share of rows that have a value.
     filled: np.ndarray
     #: The decimal mark of each column for which training showed one.
-    decimals: dict[str, str]
+    decimals: dict[str, str | None]
     #: The columns that hold true and false.
     booleans: tuple[str, ...]
 
     @classmethod
     def fit(
-        cls, numbers: Numbers, scale: str, decimals: dict[str, str], booleans: tuple[str, ...]
+        cls, rows: Column, numbers: Numbers, spelt: dict[str, Column], order: list[str], scale: str
     ) -> Self:
+        """Fit a table's `numbers` and the `spelt` fields, in `order`, which unnamed arrays have."""
+        hints = {name: rows.hints[name] for name in numbers.names or () if name in rows.hints}
+        hints |= {name: replace(one.hint, decimal=one.choose_mark()) for name, one in spelt.items()}
+        if spelt:
+            places = {name: at for at, name in enumerate([*(numbers.names or ()), *spelt])}
+            names = tuple(name for name in dict.fromkeys(order) if name in places)
+            parts = [numbers.values, np.column_stack([one.numbers() for one in spelt.values()])]
+            both = sparse.hstack(parts, "csr") if sparse.issparse(parts[0]) else np.hstack(parts)
+            numbers = Numbers(both[:, [places[name] for name in names]], names)
         scaler = Scaler.fit(numbers, scale)
         step = max(1, 2**22 // numbers.width)
         marks = np.zeros(len(scaler.gaps))
         for start in range(0, len(numbers) if len(marks) else 0, step):
             selected = scaler.select(numbers.take(slice(start, start + step)))
             marks += selected[:, -len(marks) :].sum(axis=0, dtype=np.float64)
+        decimals = {name: hints[name].decimal for name in sorted(hints) if hints[name].decimal}
+        booleans = tuple(name for name in sorted(hints) if hints[name].boolean)
         return cls(scaler, 1 - marks / len(numbers), decimals, booleans)
 
     def numbers(self, column: Column) -> Numbers:
