@@ -8,6 +8,8 @@ from sklearn.mixture import GaussianMixture
 
 import bagwise as bw
 from bagwise.data.kmeans import spectral_clusters
+from bagwise.estimators.embedding.algorithms import fit_anchors
+from bagwise.estimators.embedding.neighbors import nearest
 from bagwise.evaluation import clustering
 from bagwise.nn.augment import halves
 
@@ -112,11 +114,24 @@ def test_planted_families_are_found_assigned_and_saved(method, count, tmp_path):
     pd.testing.assert_frame_equal(loaded.describe(), model.describe())
 
 
-def test_a_small_family_beside_a_large_one_is_found():
-    bags, family = family_bags(1200, families=3)
+@pytest.mark.parametrize("precision", ["float32", "bfloat16"])
+@pytest.mark.parametrize("seed", range(8))
+def test_a_small_family_beside_a_large_one_is_found(seed, precision):
+    bags, family = family_bags(1200, families=3, seed=seed // 2)
     kept = np.flatnonzero((family == 0) | (np.arange(1200) < 75))
-    labels = bw.BagClusterer(random_state=0).fit_predict([bags[at] for at in kept])
-    assert clustering.agreement(labels, family[kept])["ari"] > 0.9
+    model = bw.BagClusterer(embedder=bw.BagEmbedder(precision=precision), random_state=seed)
+    labels = model.fit_predict([bags[at] for at in kept])
+    assert model.n_clusters_ == 3
+    assert clustering.agreement(labels, family[kept])["ari"] > 0.95
+
+
+@pytest.mark.parametrize("count", [None, 4])
+@pytest.mark.parametrize("seed", range(4))
+def test_kmeans_spends_no_second_centre_on_a_large_cluster(count, seed):
+    family = np.repeat(np.arange(4), [600, 20, 20, 20])
+    points = np.random.default_rng(seed).normal(size=(660, 64)) + 12 * np.eye(64)[family]
+    centres, _ = fit_anchors("kmeans", points, count, seed)
+    assert clustering.agreement(nearest(centres, points, 1)[1][:, 0], family)["ari"] == 1
 
 
 def test_each_cluster_is_described():

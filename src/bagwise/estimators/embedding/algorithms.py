@@ -1,72 +1,97 @@
-"""The ways in which `BagClusterer` divides embeddings. Each costs time linear in the bags."""
+"""The clustering methods of `BagClusterer`. Each costs time linear in the bags."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from scipy.cluster.hierarchy import fcluster, linkage
+from scipy.spatial.distance import squareform
 from sklearn.base import clone
 
 from bagwise.data.kmeans import lloyd, spectral_clusters
 from bagwise.data.linalg import squared_distances
+from bagwise.data.segments import group_means
 from bagwise.errors import InputError
 
 METHODS = ("kmeans", "spectral", "hdbscan")
 
-MOST_FOUND = 30  # clusters, when their number is not given
-_TIE = 0.02  # of the silhouette, which favours merging clusters that overlap
-_SAMPLES = {"silhouette": 1500, "kmeans": 20_000, "spectral": 2000, "hdbscan": 5000}
+_MOST_CLUSTERS = 30  # when their number is not given
+_SAMPLES = {"kmeans": 20_000, "spectral": 2000, "hdbscan": 5000}
 
 
-def anchors_of(
+def fit_anchors(
     method: Any, points: np.ndarray, count: int | None, seed: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Labelled points, such that any point belongs to the cluster of the nearest one."""
+    """Cluster `points`. Return anchors and their labels: any point joins its nearest anchor."""
     if not isinstance(method, str):
-        return points, _own_labels(method, points, count, seed)
+        return points, _fit_custom(method, points, count, seed)
     rng = np.random.default_rng(seed)
     points = _sample(points, max(_SAMPLES[method], 2 * (count or 0)), rng)
+    most = int(np.clip(len(points) // 4, 2, _MOST_CLUSTERS))
     if method == "spectral":
-        return points, spectral_clusters(points, count, _most(points), rng, least=2)
+        return points, spectral_clusters(points, count, most, rng, least=2)
     if method == "hdbscan":
-        return points, _hdbscan(points, count)
+        return points, _fit_hdbscan(points, count)
+    centres = _fit_kmeans(points, count, most, rng)
+    return centres, np.arange(len(centres))
+
+
+def _fit_kmeans(
+    points: np.ndarray, count: int | None, most: int, rng: np.random.Generator
+) -> np.ndarray:
+    """Return the centres of k-means, started from a cut of Ward's tree over a sample.
+
+    Random starts often put two centres in a large cluster and none in a small one. Given `count`,
+    two of them are tried as well, since they also see what the sample missed.
+    """
     from sklearn.cluster import KMeans
 
-    count = min(
-        count or _best_count(points, rng), len(np.unique(points @ rng.random(points.shape[1])))
-    )
-    centres = KMeans(count, n_init=4, random_state=seed).fit(points).cluster_centers_
-    return centres, np.arange(count)
+    models = []
+    if count is not None or len(points) < 3:
+        count = min(count or 1, len(np.unique(points @ rng.random(points.shape[1]))))
+        models.append(KMeans(count, n_init=2, random_state=int(rng.integers(2**31))))
+    if count != 1:
+        sample = _sample(points, 750 if count else 1500, rng).astype(np.float64)
+        start = _choose_centres(sample, [count] if count else range(2, most + 1))
+        if count in (None, len(start)):
+            models.append(KMeans(len(start), init=start, random_state=0))
+    return min((model.fit(points) for model in models), key=lambda m: m.inertia_).cluster_centers_
 
 
 def _sample(points: np.ndarray, most: int, rng: np.random.Generator) -> np.ndarray:
     return points[np.sort(rng.permutation(len(points))[:most])]
 
 
-def _most(points: np.ndarray) -> int:
-    return int(np.clip(len(points) // 4, 2, MOST_FOUND))
-
-
-def _best_count(points: np.ndarray, rng: np.random.Generator) -> int:
-    """The most k-means clusters whose silhouette, on a sample, ties with the best."""
-    from sklearn.cluster import kmeans_plusplus
-    from sklearn.metrics import silhouette_score
-
-    points = _sample(points, _SAMPLES["silhouette"], rng).astype(np.float64)
+def _choose_centres(points: np.ndarray, counts: Sequence[int]) -> np.ndarray:
+    """Refine Ward's cut for each of `counts`, and return the centres that silhouettes favour."""
     distances = np.sqrt(squared_distances(points, points))
     np.fill_diagonal(distances, 0)
-    most = min(_most(points), len(points) - 1)
-    scores = {1: -np.inf}
-    # Greedy k-means++ picks centres one after another, so one run starts every count.
-    starts, _ = kmeans_plusplus(
-        points, max(most, 1), n_local_trials=16, random_state=int(rng.integers(2**31))
-    )
-    for count in range(2, most + 1):
-        labels = squared_distances(points, lloyd(points, starts[:count])).argmin(axis=1)
-        if (found := len(np.unique(labels))) > 1:
-            scores[found] = silhouette_score(distances, labels, metric="precomputed")
-    return max(count for count, score in scores.items() if score >= max(scores.values()) - _TIE)
+    tree = linkage(squareform(distances, checks=False), "ward")
+    runs = [lloyd(points, group_means(fcluster(tree, k, "maxclust"), points)) for k in counts]
+    if len(runs) == 1:
+        return runs[0]
+    labels = (squared_distances(points, centres).argmin(axis=1) for centres in runs)
+    mean, weakest = np.transpose([_silhouettes(distances, found) for found in labels])
+    best = mean.argmax()
+    # The mean favours merging clusters that overlap, so a near tie goes to more clusters, unless
+    # one is a stray point. It also follows the largest cluster, and so can favour absorbing a
+    # small one: more clusters also win if even the weakest of them stands well apart.
+    tied = (mean >= mean[best] - 0.02) & (weakest >= weakest[best] / 2)
+    apart = weakest >= max(mean[best] - 0.15, mean[best] / 2)
+    return runs[np.flatnonzero(tied | apart).max(initial=best)]
 
 
-def _hdbscan(points: np.ndarray, count: int | None) -> np.ndarray:
+def _silhouettes(distances: np.ndarray, labels: np.ndarray) -> tuple[float, float]:
+    """Return the mean silhouette of all points, and the lowest mean of any cluster."""
+    from sklearn.metrics import silhouette_samples
+
+    if labels.min() == labels.max():
+        return -1, -1
+    scores = silhouette_samples(distances, labels, metric="precomputed")
+    return scores.mean(), group_means(labels, scores).min()
+
+
+def _fit_hdbscan(points: np.ndarray, count: int | None) -> np.ndarray:
     from sklearn.cluster import HDBSCAN
 
     if count is not None:
@@ -74,12 +99,11 @@ def _hdbscan(points: np.ndarray, count: int | None) -> np.ndarray:
     least = min(len(points), max(5, len(points) // 100))
     if least < 2:
         return np.zeros(len(points), np.int64)
-    return HDBSCAN(least, min_samples=min(least, 10), algorithm="brute", copy=True).fit_predict(
-        points
-    )
+    model = HDBSCAN(least, min_samples=min(least, 10), algorithm="brute", copy=True)
+    return model.fit_predict(points)
 
 
-def _own_labels(method: Any, points: np.ndarray, count: int | None, seed: int) -> np.ndarray:
+def _fit_custom(method: Any, points: np.ndarray, count: int | None, seed: int) -> np.ndarray:
     clusterer = clone(method)
     params = clusterer.get_params()
     if count is not None:

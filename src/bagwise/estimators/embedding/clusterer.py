@@ -10,7 +10,7 @@ from sklearn.base import ClusterMixin
 
 from bagwise.data.examples import Examples
 from bagwise.errors import InputError
-from bagwise.estimators.embedding.algorithms import METHODS, anchors_of
+from bagwise.estimators.embedding.algorithms import METHODS, fit_anchors
 from bagwise.estimators.embedding.base import OnEmbedding
 from bagwise.estimators.embedding.embedder import BagEmbedder
 from bagwise.estimators.embedding.neighbors import nearest
@@ -69,7 +69,7 @@ class BagClusterer(ClusterMixin, OnEmbedding):
     def _fit_embedded(self, examples: Examples, embeddings: np.ndarray, seed: int) -> None:
         if (self.n_clusters or 0) > len(examples):
             raise InputError(f"Cannot make {self.n_clusters} clusters of {len(examples)} bags.")
-        self.anchors_, found = anchors_of(self.method, embeddings, self.n_clusters, seed)
+        self.anchors_, found = fit_anchors(self.method, embeddings, self.n_clusters, seed)
         whole_set = len(found) == len(embeddings) and self.method != "kmeans"
         at = np.arange(len(found)) if whole_set else self._nearest_anchor(embeddings)
         sizes = np.bincount(found[at] + 1, minlength=found.max() + 2)[1:]
