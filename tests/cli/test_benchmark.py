@@ -28,15 +28,15 @@ def generated_sets(monkeypatch):
 
 
 def test_rie_resumes_and_prints_ours_beside_the_papers(cli, monkeypatch):
-    measure, ran = rie._measure, []
+    metric, ran = rie._evaluate, []
 
     def interrupted_once(cell):
         ran.append(cell)
         if len(ran) == 3:
             raise KeyboardInterrupt
-        return measure(cell)
+        return metric(cell)
 
-    monkeypatch.setattr(rie, "_measure", interrupted_once)
+    monkeypatch.setattr(rie, "_evaluate", interrupted_once)
     cli(f"{RIE} --steps 3", status=130)
     done = cli(f"{RIE} --steps 3")
     assert [cell.dataset for cell in ran] == ["musk1"] * 2 + ["fox"] * 3

@@ -33,6 +33,12 @@ def test_inspect_reads_standard_input_and_suggests_the_label(cli, cells, monkeyp
     assert re.search(r"likely --label +'diagnosis'", cli("inspect - --bag sample").out)
 
 
+def test_only_columns_that_no_option_named_are_announced_as_left_out(cli, cells):
+    cells.to_csv("cells.csv")
+    line = f"fit cells.csv --bag SAMPLE --label Diagnosis --drop c {QUICK} --param steps=2 -o m"
+    assert "Not features: 'Unnamed: 0'. " in cli(line).err
+
+
 def test_evaluate_gives_the_librarys_scores(cli, cells):
     ran = cli(f"evaluate {CELLS} {QUICK} --folds 4 --seed 3 --json --predictions folds.csv")
     data = bw.read("cells.csv", bag="sample", label="diagnosis")

@@ -1,5 +1,6 @@
 """The tables in docs/commands.md come from the commands. Run this file to rewrite them."""
 
+import re
 from dataclasses import fields
 from pathlib import Path
 
@@ -55,6 +56,14 @@ def reference():
 
 def test_the_page_lists_todays_options():
     assert PAGE.read_text("utf-8").split(MARK)[1] == reference(), __doc__
+
+
+def test_options_are_in_lower_case_whatever_their_metavar():
+    found = dict(commands(typer.main.get_command(app)))
+    options = [p for c in found.values() for p in c.params if p.param_type_name == "option"]
+    names = {name for option in options for name in option.opts}
+    assert {"--task", "--loss", "--method", "--device", "--instance-labels"} <= names
+    assert [name for name in names if not re.fullmatch("--[a-z-]+|-[a-z]", name)] == []
 
 
 def test_every_way_of_reading_has_an_option():

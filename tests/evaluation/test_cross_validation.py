@@ -14,7 +14,7 @@ from sklearn.preprocessing import FunctionTransformer
 from bagwise import InputError, cross_validate, make_model
 from bagwise.data.examples import Examples
 from bagwise.evaluation.cross_validation import Folds
-from bagwise.evaluation.decisions import Decision
+from bagwise.tasks.registry import fit_task
 
 BAGS, Y = planted_bags(60, shift=2.5)
 NAMED = np.array(["normal", "tumour"], dtype=object)[Y]
@@ -26,6 +26,11 @@ def maxima(bags):
 
 def pooled(last=None):
     return make_pipeline(FunctionTransformer(maxima), GaussianNB() if last is None else last)
+
+
+def positive_of(labels):
+    y = np.array(labels)
+    return fit_task(y, "classifier").with_choices(y, None, None).positive
 
 
 def splits_of(y=Y, groups=None, **options):
@@ -88,11 +93,16 @@ def test_by_time_no_training_bag_reaches_the_test_period(seed, count):
 
 def test_times_may_be_dates_but_never_ambiguous_text():
     days = pd.date_range("2024-01-01", periods=60)[::-1]
-    for times in (days, days.strftime("%Y-%m-%d").tolist(), days.tz_localize("UTC")):
+    spelt = [days.strftime(form).tolist() for form in ("%Y-%m-%d", "%d.%m.%y", "%m/%d/%Y %H:%M")]
+    for times in (days, days.tz_localize("UTC"), days.date, *spelt):
         ((train, test),) = splits_of(times=times, cv=1)
         assert (train.tolist(), test.tolist()) == (list(range(30, 60)), list(range(30)))
     with pytest.raises(InputError, match="2024-01-31"):
         splits_of(times=["01/02/2024"] * 60)
+    with pytest.raises(InputError, match="got 'soon'"):
+        splits_of(times=[*spelt[0][1:], "soon"])
+    with pytest.raises(InputError, match="Bags '59' have no time"):
+        splits_of(times=[*spelt[0][1:], None])
     with pytest.raises(InputError, match="Cannot test by time"):
         splits_of(times=np.zeros(60))
 
@@ -169,11 +179,11 @@ def test_the_baseline_knows_only_each_folds_training_part():
     ],
 )
 def test_the_positive_class_is_the_finding_however_common(negative, positive):
-    assert Decision.for_labels(np.array([positive, positive, negative]), False).positive == positive
+    assert positive_of([positive, positive, negative]) == positive
 
 
 def test_between_neutral_names_the_rarer_is_positive():
-    assert Decision.for_labels(np.array(["cat", "dog", "dog"]), False).positive == "cat"
+    assert positive_of(["cat", "dog", "dog"]) == "cat"
 
 
 def test_the_named_class_and_threshold_decide():

@@ -8,7 +8,7 @@ import bagwise as bw
 from bagwise.data.convert import as_bags
 from bagwise.data.examples import Examples
 from bagwise.evaluation.cross_validation import Folds
-from bagwise.evaluation.duplicates import twins
+from bagwise.evaluation.duplicates import find_duplicates
 
 
 def leaks(bags, y, **options):
@@ -48,7 +48,9 @@ def test_a_leak_is_found_among_many_classes_many_bags_and_one_wrong_label():
 
 def test_a_column_that_follows_a_value_is_named():
     bags, _ = noise()
-    assert "'x2'" in leaks(bags, [np.exp(bag[:, 2].mean()) for bag in bags], regression=True)
+    assert "'x2'" in leaks(
+        bags, [np.exp(bag[:, 2].mean()) for bag in bags], estimator_type="regressor"
+    )
 
 
 def test_categories_and_nested_fields_are_searched_as_a_model_reads_them():
@@ -69,12 +71,12 @@ def test_identical_bags_are_reported_only_across_a_split():
     assert leaks(bags, y, cv=[(range(10, 58), [*range(10), 58])]) == ""
 
 
-def test_twins_need_the_same_rows_not_the_same_sums():
+def test_duplicates_need_the_same_rows_not_the_same_sums():
     bags = [[[1, 2], [3, 4]], [[3, 4], [1, 2]], [[1, 4], [3, 2]], [[2, 1], [4, 3]], [], []]
     bags += [[[0.0, 0.0]], [[-0.0, 0.0]], [[0, 0], [0, 0]]]
-    assert twins(as_bags(bags)).tolist() == [0, 0, 2, 3, 4, 5, 6, 6, 8]
+    assert find_duplicates(as_bags(bags)).tolist() == [0, 0, 2, 3, 4, 5, 6, 6, 8]
     records = [{"a": [1, 2], "b": "x"}, {"b": "x", "a": [2, 1]}, {"a": [1, 2], "b": "y"}]
-    assert twins(as_bags(records)).tolist() == [0, 0, 2]
+    assert find_duplicates(as_bags(records)).tolist() == [0, 0, 2]
 
 
 def test_a_cohort_on_disk_is_read_only_where_slides_start_alike(tmp_path, monkeypatch):

@@ -13,9 +13,8 @@ from bagwise.data.source import BagSource
 from bagwise.datasets.digits import digit_bags
 from bagwise.estimators.predictor import Classifier
 from bagwise.evaluation.comparison import compare
-from bagwise.evaluation.decisions import Decision
 from bagwise.report import pages
-from bagwise.report.pages import evidence
+from bagwise.report.pages import explanations
 from bagwise.report.pages.verdict import verdict
 from bagwise.report.wording import shortened
 from bagwise.tasks.multilabel import Multilabel
@@ -115,7 +114,7 @@ def test_predictions_follow_the_threshold_and_the_positive_class(made):
     model, data = made.result("binary").models[0], made.dataset("binary")
     label, probabilities = model.classes_[0], model.predict_proba(data.bags)[:, 0]
     threshold = np.sort(probabilities)[-7]
-    page = pages.prediction_page(model, data, decision=Decision(model.task_, label, threshold))
+    page = pages.prediction_page(model, data, positive=label, threshold=threshold)
     assert texts(page, "h1") == [f"Of 45 bags, 7 are predicted “{label}”."]
     assert texts(page, "#all tbody th") == list(
         map(shortened, data.bags.ids[np.argsort(-probabilities, kind="stable")])
@@ -130,7 +129,7 @@ def test_a_numbered_class_is_given_with_the_name_of_its_label(made):
 
 def test_large_records_count_against_the_budget():
     bags = as_bags([{"rows": [[0] * 50] * 40}] * 80)
-    assert len(evidence.affordable(bags, np.arange(80))) == 57
+    assert len(explanations.within_budget(bags, np.arange(80))) == 57
 
 
 def test_nested_predictions_name_paths_and_values():
@@ -215,7 +214,7 @@ def test_a_large_cohort_stays_small_and_says_what_it_leaves_out():
 
 
 def test_one_bag_is_explained_however_small_the_budget(made, monkeypatch):
-    monkeypatch.setattr(evidence, "_MOST_ROWS", 1)
+    monkeypatch.setattr(explanations, "_MOST_ROWS", 1)
     page = pages.evaluation_page(made.result("binary"), made.dataset("binary"))
     assert len(texts(page, "#mistakes .lines")) == 1
     assert "left out" in texts(page, "#mistakes > p")[0]

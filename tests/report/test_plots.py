@@ -1,6 +1,7 @@
 import subprocess
 import sys
 from base64 import b64decode
+from dataclasses import replace
 from xml.etree import ElementTree
 
 import numpy as np
@@ -11,7 +12,7 @@ from sklearn.metrics import auc, confusion_matrix, roc_auc_score
 
 from bagwise import InputError
 from bagwise.report import plots
-from bagwise.report.pictures import drawn
+from bagwise.report.pictures import svg_url
 
 HISTORY = pd.DataFrame({"step": [1, 2], "loss": [0.7, 0.4]})
 
@@ -24,9 +25,25 @@ def ax():
 def test_roc_is_the_curve_of_the_positive_class(made, ax):
     result = made.result("binary")
     assert plots.roc(result, ax=ax) is ax
-    column = result.decision.column
+    column = result.task_.column
     expected = roc_auc_score(result.truth == column, result.outputs[:, column])
     assert auc(*ax.lines[-1].get_data()) == pytest.approx(expected)
+
+
+def test_calibration_has_a_dot_for_each_bin_sized_by_its_bags(made, ax):
+    result = made.result("binary")
+    probability = result.outputs[:, result.task_.column]
+    table = pd.DataFrame({"stated": probability, "true": result.truth == result.task_.column})
+    bins = table.groupby(np.ceil(10 * probability).clip(1))
+    dots = plots.calibration(result, ax).collections[0]
+    np.testing.assert_allclose(dots.get_offsets(), bins.mean())
+    np.testing.assert_allclose(dots.get_sizes(), 8 + 130 * bins.size() / bins.size().max())
+
+
+def test_a_class_that_was_never_tested_has_no_roc_curve(made, ax):
+    result = made.result("multiclass")
+    without_last = replace(result, truth=result.truth % 2)
+    assert len(plots.roc(without_last, ax=ax).get_legend().get_texts()) == 2
 
 
 def test_confusion_has_true_classes_in_rows(made, ax):
@@ -73,7 +90,7 @@ def test_names_stay_text(name):
         (plots.bag_map, np.eye(2), [name, "other"]),
     ]
     for call in calls:
-        picture = ElementTree.fromstring(b64decode(drawn(*call).split(",")[1]))
+        picture = ElementTree.fromstring(b64decode(svg_url(*call).split(",")[1]))
         assert name in [text.text for text in picture.iterfind(".//{*}text")]
 
 
@@ -83,7 +100,7 @@ import sys, matplotlib, pandas
 from bagwise.report import pictures, plots
 history = pandas.DataFrame({"step": [1, 2], "loss": [2, 1]})
 size = matplotlib.rcParams["font.size"] = 31
-pictures.drawn(plots.training_curves, history)
+pictures.svg_url(plots.training_curves, history)
 assert "matplotlib.pyplot" not in sys.modules and matplotlib.rcParams["font.size"] == size
 matplotlib.use("agg")
 assert plots.training_curves(history) is sys.modules["matplotlib.pyplot"].gca()

@@ -23,7 +23,7 @@ RNG = np.random.default_rng(0)
 )
 def test_amounts_are_told_from_classes(y, regression):
     posed, _, found = infer_task(np.array(y))
-    assert (posed.ndim, found) == (1, regression)
+    assert (posed.ndim, found) == (1, "regressor" if regression else "classifier")
 
 
 @pytest.mark.parametrize("mark", [";", "|", ", "])
@@ -34,8 +34,9 @@ def test_lists_of_labels_become_a_matrix(mark):
 
 
 def test_a_named_task_overrules_or_is_refused():
-    assert infer_task(np.array([1, 2, 3] * 9), "regression")[2]
-    assert not infer_task(np.arange(30), "classification")[2]
+    assert infer_task(np.array([1, 2, 3] * 9), "regression")[2] == "regressor"
+    assert infer_task(np.arange(30), "classification")[2] == "classifier"
+    assert infer_task(np.array([0, 1] * 9), aggregated=True)[2] == "regressor"
     for y, task in (np.arange(3), "binary"), (np.eye(2), "regression"), (np.arange(2), "regres"):
         with pytest.raises(InputError, match="task"):
             infer_task(y, task)

@@ -3,7 +3,6 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from sklearn import metrics as reference
-from sklearn.calibration import calibration_curve
 
 from bagwise.tasks import metrics
 
@@ -11,12 +10,12 @@ seeds = st.integers(0, 2**16)
 
 
 @given(seeds, st.sampled_from([1, 6]))
-def test_binary_measures_match_scikit_learn_with_and_without_ties(seed, digits):
+def test_binary_metrics_match_scikit_learn_with_and_without_ties(seed, digits):
     rng = np.random.default_rng(seed)
     truth = np.append(rng.random(30) < 0.3, [True, False])
     probability = rng.uniform(0.06, 0.94, 32).round(digits)
     predicted = np.append(probability[:-1] > 0.5, True)
-    found = metrics.binary_measures(truth, predicted, probability)
+    found = metrics.binary_metrics(truth, predicted, probability)
     del found["calibration_error"]
     assert found == pytest.approx(
         {
@@ -31,21 +30,15 @@ def test_binary_measures_match_scikit_learn_with_and_without_ties(seed, digits):
             "log_loss": reference.log_loss(truth, probability),
         }
     )
-    curve = reference.roc_curve(truth, probability, drop_intermediate=False)[:2]
-    np.testing.assert_allclose(metrics.roc_curve(truth, probability), curve)
-    observed, stated = calibration_curve(truth, probability, n_bins=10)
-    np.testing.assert_allclose(
-        metrics.calibration_curve(truth, probability)[:2], [stated, observed]
-    )
 
 
 @given(seeds)
-def test_multiclass_measures_match_scikit_learn(seed):
+def test_multiclass_metrics_match_scikit_learn(seed):
     rng = np.random.default_rng(seed)
     truth = np.append(rng.integers(4, size=30), range(4))
     probabilities = rng.dirichlet(np.ones(4), 34)
     predicted = probabilities.argmax(axis=1)
-    found = metrics.multiclass_measures(truth, predicted, probabilities)
+    found = metrics.multiclass_metrics(truth, predicted, probabilities)
     expected = {
         "balanced_accuracy": reference.balanced_accuracy_score(truth, predicted),
         "f1": reference.f1_score(truth, predicted, average="macro"),
@@ -54,16 +47,13 @@ def test_multiclass_measures_match_scikit_learn(seed):
         "log_loss": reference.log_loss(truth, probabilities),
     }
     assert {name: found[name] for name in expected} == pytest.approx(expected)
-    np.testing.assert_array_equal(
-        metrics.confusion(truth, predicted, 4), reference.confusion_matrix(truth, predicted)
-    )
 
 
-def test_multilabel_and_regression_measures_match_scikit_learn():
+def test_multilabel_and_regression_metrics_match_scikit_learn():
     rng = np.random.default_rng(0)
     truth, probabilities = rng.random((50, 3)) < 0.4, rng.random((50, 3))
     predicted = probabilities > 0.5
-    found = metrics.multilabel_measures(truth, predicted, probabilities)
+    found = metrics.multilabel_metrics(truth, predicted, probabilities)
     expected = {
         "accuracy": 1 - reference.hamming_loss(truth, predicted),
         "exact_match": reference.accuracy_score(truth, predicted),
@@ -73,7 +63,7 @@ def test_multilabel_and_regression_measures_match_scikit_learn():
     }
     assert {name: found[name] for name in expected} == pytest.approx(expected)
     values, guesses = rng.normal(size=(2, 50))
-    assert metrics.regression_measures(values, guesses) == pytest.approx(
+    assert metrics.regression_metrics(values, guesses) == pytest.approx(
         {
             "mae": reference.mean_absolute_error(values, guesses),
             "rmse": reference.root_mean_squared_error(values, guesses),
@@ -83,7 +73,7 @@ def test_multilabel_and_regression_measures_match_scikit_learn():
 
 
 def test_one_class_leaves_rankings_undefined_and_a_confident_mistake_finite():
-    found = metrics.binary_measures(np.zeros(2, bool), np.array([True, False]), np.array([1.0, 0]))
+    found = metrics.binary_metrics(np.zeros(2, bool), np.array([True, False]), np.array([1.0, 0]))
     assert np.isnan([found[name] for name in ("roc_auc", "pr_auc", "sensitivity", "f1")]).all()
     assert found["specificity"] == 0.5
     assert np.isfinite(found["log_loss"])

@@ -11,7 +11,7 @@ from bagwise.cli.options import Device, RunOptions, Seed, flag, option
 from bagwise.cli.terminal import say, show
 
 if TYPE_CHECKING:
-    from bagwise.reproduce.cells import Findings
+    from bagwise.reproduce.cells import BenchmarkResult
 
 
 @dataclass(frozen=True)
@@ -56,10 +56,10 @@ def rie(
     from bagwise.reproduce.rie import rerun
 
     with running.applied():
-        findings, notes = rerun(
+        result, notes = rerun(
             *scope.arguments(), folds=folds, repeats=repeats, steps=steps, seed=seed, device=device
         )
-    _write(findings, notes, Path(scope.output), "rie")
+    _write(result, notes, Path(scope.output), "rie")
 
 
 def clustering(
@@ -83,7 +83,7 @@ def clustering(
     from bagwise.reproduce.embeddings import rerun, stem_of
 
     with running.applied():
-        findings, notes = rerun(
+        result, notes = rerun(
             *scope.arguments(),
             defaults=defaults,
             repeats=repeats,
@@ -92,7 +92,7 @@ def clustering(
             seed=seed,
             device=device,
         )
-    _write(findings, notes, Path(scope.output), stem_of(defaults))
+    _write(result, notes, Path(scope.output), stem_of(defaults))
 
 
 @contextmanager
@@ -104,19 +104,19 @@ def _picture(path: Path, height: float) -> Iterator[Any]:
         ax.figure.figure.savefig(scratch, facecolor="white")
 
 
-def _write(findings: "Findings", notes: list[str], folder: Path, stem: str) -> None:
+def _write(result: "BenchmarkResult", notes: list[str], folder: Path, stem: str) -> None:
     from bagwise.io.write import write_table
     from bagwise.report import plots
 
     say(*notes)
-    write_table(findings.results, folder / f"{stem}.csv")
+    write_table(result.results, folder / f"{stem}.csv")
     with replacing(folder / f"{stem}.md") as scratch:
-        scratch.write_text(findings.markdown, encoding="utf-8")
-    for name, (ranks, difference) in findings.rankings.items():
+        scratch.write_text(result.markdown, encoding="utf-8")
+    for name, (ranks, difference) in result.rankings.items():
         with _picture(folder / name, height=1.4 + 0.35 * len(ranks)) as ax:
             plots.critical_difference(ranks, difference, ax)
-    for name, (against, measure, curves) in findings.curves.items():
+    for name, (against, metric, curves) in result.curves.items():
         with _picture(folder / name, height=3.6) as ax:
-            plots.training_curves(curves, measure, ax, against=against)
-    show(findings.markdown.rstrip())
+            plots.training_curves(curves, metric, ax, against=against)
+    show(result.markdown.rstrip())
     say(f"Wrote {stem}.md, {stem}.csv and the plots to {folder}.")

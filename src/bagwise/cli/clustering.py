@@ -20,14 +20,7 @@ from bagwise.errors import InputError, listed
 
 if TYPE_CHECKING:
     from bagwise.data.dataset import Dataset
-    from bagwise.evaluation.embedding import Assessed
-
-_TITLES = {
-    "knn_accuracy": "3-NN accuracy",
-    "separation": "separation ratio",
-    "ari": "ARI",
-    "nmi": "NMI",
-}
+    from bagwise.evaluation.embedding import ScoredEmbedding
 
 
 @dataclass(frozen=True)
@@ -71,7 +64,7 @@ def cluster(
     clusters: Annotated[
         int | None, option("N", "How many; by default it is picked.", "--clusters", "-k", min=1)
     ] = None,
-    method: Annotated[str, option("METHOD", "kmeans, spectral or hdbscan.", "--method")] = "kmeans",
+    method: Annotated[str, option("METHOD", "kmeans, spectral or hdbscan.")] = "kmeans",
     output: Output = None,
     json: Json = False,
     report: Report = None,
@@ -88,7 +81,7 @@ def cluster(
     import pandas as pd
 
     from bagwise.estimators.embedding.clusterer import BagClusterer
-    from bagwise.evaluation.clustering import silhouette
+    from bagwise.evaluation.clustering import SILHOUETTE_BAGS, silhouette
 
     unfitted = BagClusterer(clusters, method=method, random_state=training.seed)
     with running.applied():
@@ -96,7 +89,7 @@ def cluster(
         model, bags = copy.copy(found.model), dataset.bags
         if embedding.using:
             model.labels_, model.clusters_ = model.predict(bags), model.describe(bags)
-        sample = _every(len(bags), most=3000)
+        sample = slice(None, None, -(-len(bags) // SILHOUETTE_BAGS))
         score = silhouette(model.transform(bags[sample]), model.labels_[sample])
     if report:
         from bagwise.report.pages import clustering_page
@@ -188,12 +181,13 @@ class _Job:
 
     def model(
         self, method: str, around: Callable[[Any], Any], query: list[str] | None = None
-    ) -> tuple["Dataset", "Assessed"]:
-        """The saved model, which must have `method`, or `around(an embedder)`, newly fitted."""
+    ) -> tuple["Dataset", "ScoredEmbedding"]:
+        """Read the data, and load a model that has `method` or fit `around(an embedder)`."""
         from bagwise.estimators.base import load
         from bagwise.estimators.embedding.embedder import BagEmbedder
         from bagwise.estimators.predictor import Predictor
-        from bagwise.evaluation.embedding import Assessed, fit_and_assess
+        from bagwise.evaluation.embedding import ScoredEmbedding, fit_and_score
+        from bagwise.tasks.infer import are_classes
 
         if path := self.embedding.using:
             saved = load(path)
@@ -203,8 +197,11 @@ class _Job:
                     "with --save."
                 )
             getattr(saved, "embedder_", saved).set_params(device=self.training.device)
-            return files.read_data(self.data, self.reading, saved), Assessed(saved)
-        dataset = _with_classes(files.read_data(self.data, self.reading))
+            return files.read_data(self.data, self.reading, saved), ScoredEmbedding(saved)
+        dataset = files.read_data(self.data, self.reading)
+        if dataset.y is not None and not are_classes(dataset.y):
+            say("The labels are not one class for each bag, so they are not used.")
+            dataset = replace(dataset, y=None)
         _positions(dataset, query)
         loss = self.embedding.loss or ("cpc" if dataset.y is None else "triplet")
         embedder = BagEmbedder(loss, track=10 if self.report and dataset.y is not None else 0)
@@ -212,14 +209,21 @@ class _Job:
         say(f"Embedding with the {embedder.loss} loss.")
         if dataset.y is None and not self.reading.drop and dataset.likely_labels:
             say(f"If one of {listed(dataset.likely_labels)} is a label, give --label or --drop.")
-        found = fit_and_assess(around(embedder), dataset, self.training.seed)
+        found = fit_and_score(around(embedder), dataset, self.training.seed)
         found.model.reading_ = dataset.options
         return dataset, found
 
     def finish(
-        self, table: Any, what: str, found: "Assessed", facts: dict[str, Any], lines: Any = ()
+        self,
+        table: Any,
+        what: str,
+        found: "ScoredEmbedding",
+        facts: dict[str, Any],
+        lines: Any = (),
     ) -> None:
-        """Standard output gets the JSON, or the table, or else the summary."""
+        """Write the outputs. Standard output gets the JSON, or the table, or else the summary."""
+        from bagwise.evaluation.clustering import TITLES
+
         if self.embedding.save:
             found.model.save(self.embedding.save)
             say(f"Wrote the model to {self.embedding.save}.")
@@ -228,21 +232,8 @@ class _Job:
             files.write_result(table, self.output, what)
         if self.json:
             return show_json(facts | found.scores | {"scored": found.how or None})
-        scores = ", ".join(f"{_TITLES[name]} {score:.3f}" for name, score in found.scores.items())
+        scores = ", ".join(f"{TITLES[name]} {score:.3f}" for name, score in found.scores.items())
         return (show if to_file else say)(*lines, *[f"{found.how}: {scores}."] * bool(scores))
-
-
-def _with_classes(dataset: "Dataset") -> "Dataset":
-    """Amounts, or several labels a bag, neither train nor score an embedding."""
-    from bagwise.tasks.infer import infer_task
-
-    if dataset.y is None:
-        return dataset
-    y, _, regression = infer_task(dataset.y)
-    if regression or y.ndim > 1:
-        say("The labels are not one class for each bag, so they are not used.")
-        return replace(dataset, y=None)
-    return replace(dataset, y=y)
 
 
 def _positions(dataset: "Dataset", query: list[str] | None) -> Any:
@@ -254,7 +245,3 @@ def _positions(dataset: "Dataset", query: list[str] | None) -> Any:
     if unknown := [name for name in query if name not in places]:
         raise InputError(f"There is no bag {listed(unknown)}. The bags are {listed(places)}.")
     return np.array([places[name] for name in query])
-
-
-def _every(count: int, most: int) -> slice:
-    return slice(None, None, -(-count // most))

@@ -1,15 +1,17 @@
 """From a plain function to a command: shared options, sections of help, and clear failures."""
 
+import copy
 import dataclasses
 import functools
 import inspect
 import warnings
 from collections import defaultdict
 from collections.abc import Callable
-from typing import Any
+from typing import Annotated, Any, get_args
 
 import typer
 from typer.core import TyperCommand
+from typer.models import OptionInfo
 
 from bagwise import progress
 from bagwise.cli.terminal import bars, say
@@ -31,20 +33,30 @@ def register(app: typer.Typer, function: Callable[..., None], name: str | None =
         if dataclasses.is_dataclass(parameter.annotation):
             groups[parameter.name] = parameter.annotation
             members = list(inspect.signature(groups[parameter.name]).parameters.values())
-        parameters += [member.replace(kind=member.KEYWORD_ONLY) for member in members]
+        parameters += [_name_option(member) for member in members]
 
     @functools.wraps(function)
     def run(**given: Any) -> None:
         for key, group in groups.items():
             given[key] = group(**{f.name: given.pop(f.name) for f in dataclasses.fields(group)})
-        _guarded(functools.partial(function, **given))
+        _run_reporting_errors(functools.partial(function, **given))
 
     run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
     app.command(name, cls=_Sectioned)(run)
 
 
-def _guarded(work: Callable[[], None]) -> None:
+def _name_option(parameter: inspect.Parameter) -> inspect.Parameter:
+    """Name an option after its parameter: Typer 0.27.0 would take its case from the metavar."""
+    kind, info = get_args(parameter.annotation)
+    if isinstance(info, OptionInfo) and info.default is ...:
+        info = copy.copy(info)
+        info.default = f"--{parameter.name.replace('_', '-')}"  # in `Annotated`, the first name
+    return parameter.replace(kind=parameter.KEYWORD_ONLY, annotation=Annotated[kind, info])
+
+
+def _run_reporting_errors(work: Callable[[], None]) -> None:
+    """Do a command's work, and turn each expected failure into one line and an exit status."""
     try:
         with progress.listening(bars()), warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: say(f"Warning: {message}")

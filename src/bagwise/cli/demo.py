@@ -29,7 +29,7 @@ def demo(
 
     data = digit_bags(digit, random_state=seed)
     options = ModelOptions(device=device, seed=seed)
-    chosen = models.predictors([model], False, options, DataOptions(), data)[model]
+    chosen = models.make_predictors([model], "classifier", options, DataOptions(), data)[model]
     result = cross_validate(
         chosen, data.bags, data.y, cv=_FOLDS, random_state=seed, return_models=True
     )

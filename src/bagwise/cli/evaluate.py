@@ -55,16 +55,16 @@ def evaluate(
     if reading.split and folds is not None:
         raise InputError("--split gives the folds: leave out --folds.")
     files.check_outputs(data, reading, tables=[predictions], report=report)
-    dataset, regression = models.with_task(files.read_data(data, reading), task, reading)
+    dataset, estimator_type = models.parse_labels(files.read_data(data, reading), task, reading)
 
     from bagwise.data.examples import Examples
-    from bagwise.evaluation.comparison import chosen_measure, compare
+    from bagwise.evaluation.comparison import choose_metric, compare
     from bagwise.evaluation.cross_validation import Folds
     from bagwise.evaluation.instances import instance_auc
 
     plan = Folds(
         Examples.of(dataset.bags, dataset.y, dataset.groups),
-        regression=regression,
+        estimator_type=estimator_type,
         cv=folds,
         repeats=repeats,
         # A split that came with the data gives way to one that was asked for.
@@ -76,10 +76,10 @@ def evaluate(
         random_state=training.seed,
         kinds=models.kinds_of(training.kind, reading, dataset),
     )
-    models.announce(plan.decision, dataset, task)
+    models.announce(plan.task, dataset, task)
     say(*plan.notes)
-    measure = chosen_measure(plan.decision, by)
-    candidates = models.predictors(names, regression, training, reading, dataset)
+    metric = choose_metric(plan.task, by)
+    candidates = models.make_predictors(names, estimator_type, training, reading, dataset)
     known = dataset.instance_labels
     results: dict[str, CrossValidation] = {}
     found = {}
@@ -90,7 +90,7 @@ def evaluate(
             results[name] = plan.score(candidate, return_models=bool(report or known))
             if known:
                 found[name] = instance_auc(results[name], dataset.bags, known)
-    comparison = compare(results, measure) if len(results) > 1 else None
+    comparison = compare(results, metric) if len(results) > 1 else None
     _present(results, comparison, {name: x for name, x in found.items() if x >= 0}, json)
     if predictions:
         _write_predictions(results, predictions)
@@ -107,7 +107,7 @@ def _present(
     found: dict[str, float],
     json: bool,
 ) -> None:
-    """`found` holds the models' instance AUC, where instances have labels."""
+    """Print the scores. `found` holds the models' instance AUC, where instances have labels."""
     from bagwise.cli import scores
 
     best = comparison.best if comparison else next(iter(results))
@@ -127,7 +127,8 @@ def _present(
     if comparison:
         show("")
         scores.show_comparison(comparison, results)
-    scores.show_leaks(results[best])
+    for leak in results[best].leaks:
+        show("", f"Possible leak: {leak}")
 
 
 def _write_predictions(results: dict[str, "CrossValidation"], path: str) -> None:

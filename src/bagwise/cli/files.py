@@ -2,7 +2,6 @@
 
 import io
 import os
-import re
 import sys
 from collections.abc import Iterable
 from contextlib import redirect_stdout
@@ -18,13 +17,17 @@ if TYPE_CHECKING:
 
     from bagwise.data.dataset import Dataset
 
-_ROLE = re.compile(r"is the (label|bag id|group|split|time)$|dropped")
+#: The options that take columns out of the features, which then need no mention.
+_ROLES = ("bag", "label", "group", "id", "split", "time", "drop")
 
 
 def read_data(data: str, options: DataOptions, model: Any = None, quiet: bool = False) -> "Dataset":
-    """A file, a folder or a benchmark. With a saved `model`, as its training data was read."""
+    """Read a file, a folder or a benchmark; for a saved `model`, as its training data was read."""
+    import numpy as np
+
     from bagwise import datasets
     from bagwise.io.read import read
+    from bagwise.preprocessing.parsing.names import path_key
 
     given = options.given()
     if not Path(data).exists() and data in datasets.names():
@@ -38,7 +41,9 @@ def read_data(data: str, options: DataOptions, model: Any = None, quiet: bool = 
     if not quiet:
         bags = dataset.bags
         say(f"Read {len(bags):,} bags of {bags.sizes.sum():,} instances ({dataset.format}).")
-        unasked = [name for name, why in dataset.left_out.items() if not _ROLE.search(why)]
+        named = [(dataset.options | given).get(role, []) for role in _ROLES]
+        asked = {path_key(str(name)) for name in np.hstack(named)}
+        unasked = [name for name in dataset.left_out if path_key(name) not in asked]
         if unasked and model is None:
             say(f"Not features: {listed(unasked)}. `bagwise inspect` says why; --keep overrides.")
         say(*dataset.notes)
@@ -86,7 +91,7 @@ def title_of(data: str) -> str:
 
 
 def write_result(table: "pd.DataFrame", path: str | None, what: str) -> None:
-    """To a file, or to standard output, where a terminal gets no raw control characters."""
+    """Write to a file, or to standard output, where a terminal gets no raw control characters."""
     from bagwise.io.write import write_table
 
     if path not in (None, "-"):

@@ -25,32 +25,32 @@ def fit(
     """
     models.check_names([model])
     files.check_outputs(data, reading, others=[output])
-    dataset, regression = models.with_task(files.read_data(data, reading), task, reading)
+    dataset, estimator_type = models.parse_labels(files.read_data(data, reading), task, reading)
 
     from bagwise.data.examples import Examples
     from bagwise.evaluation import splits
-    from bagwise.evaluation.decisions import Decision
-    from bagwise.evaluation.labelled import labelled_only
+    from bagwise.evaluation.labelled import drop_unlabelled
     from bagwise.evaluation.leaks import find_leaks
+    from bagwise.tasks.registry import fit_task
 
-    kept, examples, notes = labelled_only(Examples.of(dataset.bags, dataset.y, dataset.groups))
+    kept, examples, notes = drop_unlabelled(Examples.of(dataset.bags, dataset.y, dataset.groups))
     say(*notes)
     if reading.split and dataset.split is not None and "test" in dataset.split[kept]:
         plan = splits.given(examples, dataset.split[kept])
         examples = examples.take(plan.splits[0][0])
         say("The split's test bags are left out of training.", *plan.notes)
     y = examples.labels()
-    decision = Decision.for_labels(y, regression, reading.positive, threshold)
-    models.announce(decision, dataset, task)
+    posed = fit_task(y, estimator_type).with_choices(y, reading.positive, threshold)
+    models.announce(posed, dataset, task)
     kinds = models.kinds_of(training.kind, reading, dataset)
-    for leak in find_leaks(examples.bags, decision.truth(y), decision.target, [], kinds):
+    for leak in find_leaks(examples.bags, posed.truth(y), posed, [], kinds):
         say(f"Possible leak: {leak}", style="yellow")
-    fitted = models.predictors([model], regression, training, reading, dataset)[model]
+    fitted = models.make_predictors([model], estimator_type, training, reading, dataset)[model]
     with running.applied():
         fitted.fit(examples.bags, y, groups=examples.groups)
     fitted.reading_ = dataset.options
     fitted.reporting_ = {
-        "positive": decision.positive,
+        "positive": posed.positive,
         "threshold": threshold,
         "label_names": list(dataset.label_names),
     }

@@ -22,7 +22,6 @@ def inspect(
     import numpy as np
     import pandas as pd
 
-    from bagwise.data.bags import Bags
     from bagwise.preprocessing.schema import Schema
 
     bags, sizes = dataset.bags, dataset.bags.sizes
@@ -40,49 +39,43 @@ def inspect(
         "notes": dataset.notes,
     }
     tree, kinds = "", models.kinds_of(kind, reading, dataset)
-    if isinstance(bags, Bags):
-        schema = Schema.fit(bags, kinds=kinds)
+    if bags.in_memory:
+        schema = Schema.fit(bags.load(), kinds=kinds)
         facts["fields"] = schema.outline()
-        if kinds or not bags.flat:
+        if kinds or not bags.is_flat:
             facts["features"] = len(schema.inputs)
         facts["left_out"], tree = dataset.left_out | schema.left_out, schema.describe()
-    facts |= _labels(dataset, task, reading, kinds)
+    facts |= _inspect_labels(dataset, task, reading, kinds)
     if json:
         show_json(facts)
     else:
         _show(facts, tree)
 
 
-def _labels(
+def _inspect_labels(
     dataset: "Dataset", task: str, reading: DataOptions, kinds: dict[str, str]
 ) -> dict[str, Any]:
     from bagwise.data.examples import Examples
-    from bagwise.evaluation.decisions import Decision
-    from bagwise.evaluation.labelled import labelled_only
+    from bagwise.evaluation.labelled import drop_unlabelled
     from bagwise.evaluation.leaks import find_leaks
+    from bagwise.tasks.registry import fit_task
 
     facts: dict[str, Any] = {"task": None, "classes": {}, "positive": None, "leaks": []}
     if dataset.y is None:
         return facts | {"unlabelled": len(dataset.bags), "likely_labels": dataset.likely_labels}
-    dataset, regression = models.with_task(dataset, task, reading)
-    _, examples, _ = labelled_only(Examples.of(dataset.bags, dataset.y))
+    dataset, estimator_type = models.parse_labels(dataset, task, reading)
+    _, examples, _ = drop_unlabelled(Examples.of(dataset.bags, dataset.y))
     y = examples.labels()
     facts |= {"label": dataset.label_names, "unlabelled": len(dataset.bags) - len(y)}
     try:
-        decision = Decision.for_labels(y, regression, reading.positive)
+        posed = fit_task(y, estimator_type).with_choices(y, reading.positive, None)
     except InputError as error:
         # Labels that no model could learn are worth seeing all the more.
         return facts | {"classes": _counts(y), "notes": [*dataset.notes, str(error)]}
-    truth = decision.truth(y)
-    if regression:
-        facts["values"] = {"least": truth.min(), "mean": truth.mean(), "most": truth.max()}
-    elif y.ndim == 2:
-        names = decision.names(dataset.label_names)
-        facts["classes"] = dict(zip(names, truth.sum(axis=0).tolist(), strict=True))
-    else:
-        facts["classes"] = _counts(y)
-    leaks = find_leaks(examples.bags, truth, decision.target, [], kinds)
-    return facts | {"task": decision.target.name, "positive": decision.positive, "leaks": leaks}
+    truth = posed.truth(y)
+    facts |= {"task": posed.name, "positive": posed.positive}
+    facts["leaks"] = find_leaks(examples.bags, truth, posed, [], kinds)
+    return facts | posed.summarise(truth, dataset.label_names)
 
 
 def _counts(labels: Any) -> dict[str, int]:

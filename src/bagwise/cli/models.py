@@ -10,7 +10,7 @@ from bagwise.estimators.registry import MODELS, make_model
 
 if TYPE_CHECKING:
     from bagwise.data.dataset import Dataset
-    from bagwise.evaluation.decisions import Decision
+    from bagwise.tasks.base import Task
 
 MODEL_HELP = f"One of {', '.join(MODELS)}."
 
@@ -23,11 +23,9 @@ def check_names(names: list[str]) -> None:
 
 
 def kinds_of(kind: list[str] | None, reading: DataOptions, dataset: "Dataset") -> dict[str, str]:
-    """What `--kind` says, and that a kept column is not to be left out again as an id."""
-    from bagwise.data.bags import Bags
-
-    flat = not isinstance(dataset.bags, Bags) or dataset.bags.flat
-    return dict.fromkeys(() if flat else reading.keep or (), "keep") | pairs("--kind", kind)
+    """Return what `--kind` says, and that a kept column is not to be left out again as an id."""
+    kept = () if dataset.bags.is_flat else reading.keep or ()
+    return dict.fromkeys(kept, "keep") | pairs("--kind", kind)
 
 
 def configure(
@@ -48,20 +46,21 @@ def configure(
         model.set_params(**{key: value for key, value in settings.items() if key in own})
 
 
-def predictors(
+def make_predictors(
     names: list[str],
-    regression: bool,
+    estimator_type: str,
     options: ModelOptions,
     reading: DataOptions,
     dataset: "Dataset",
 ) -> dict[str, Any]:
-    models = {name: make_model(name, regression=regression) for name in names}
+    """Make and configure the named models, as estimators of this type."""
+    models = {name: make_model(name, regression=estimator_type == "regressor") for name in names}
     configure(models, options, reading, dataset)
     return models
 
 
-def with_task(dataset: "Dataset", task: str, reading: DataOptions) -> tuple["Dataset", bool]:
-    """The dataset with its labels as the task needs them, and whether that is regression."""
+def parse_labels(dataset: "Dataset", task: str, reading: DataOptions) -> tuple["Dataset", str]:
+    """Return the dataset with its labels as `--task` needs them, and the type of estimator."""
     from bagwise.tasks.infer import infer_task
 
     if dataset.y is None:
@@ -70,19 +69,11 @@ def with_task(dataset: "Dataset", task: str, reading: DataOptions) -> tuple["Dat
             "The data has no labels. Name their column with --label"
             + (f": perhaps {listed(likely)}." if likely else ", or a table of them with --labels.")
         )
-    task = "regression" if task == "auto" and reading.aggregate else task
-    y, names, regression = infer_task(dataset.y, task)
-    return replace(dataset, y=y, label_names=names or dataset.label_names), regression
+    y, names, estimator_type = infer_task(dataset.y, task, aggregated=bool(reading.aggregate))
+    return replace(dataset, y=y, label_names=names or dataset.label_names), estimator_type
 
 
-def announce(decision: "Decision", dataset: "Dataset", task: str) -> None:
+def announce(task: "Task", dataset: "Dataset", asked: str) -> None:
     """Say what is to be predicted, since it may have been inferred."""
-    target = decision.target
-    what = {
-        "binary": f"two classes, of which {str(decision.positive)!r} is positive",
-        "multiclass": f"{len(target.classes):,} classes",
-        "multilabel": f"several labels a bag, {listed(decision.names(dataset.label_names))}",
-        "regression": "regression",
-    }[target.name]
-    changing = "--positive" if target.name == "binary" else "--task" * (task == "auto")
-    say(f"Task: {what}" + (f" ({changing} changes that)." if changing else "."))
+    option = "--task" * (asked == "auto") if task.positive is None else "--positive"
+    say(f"Task: {task.describe(dataset.label_names)}{f' ({option} changes that)' * bool(option)}.")

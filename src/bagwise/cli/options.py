@@ -39,8 +39,7 @@ Output = Annotated[
 ]
 Seed = Annotated[int, option("N", "The seed of all that is drawn at random.", min=0, max=2**31 - 1)]
 Task = Annotated[
-    str,
-    option("TASK", "classification, multilabel or regression; auto infers it from the labels."),
+    str, option("TASK", "Such as classification, multilabel or regression; auto infers it.")
 ]
 Threshold = Annotated[
     float | None,
@@ -111,7 +110,7 @@ Kinds = Annotated[
         "keep or drop it. Repeatable.",
     ),
 ]
-Device = Annotated[str, _training("DEVICE", "auto, cpu, cuda or cuda:N.", "--device")]
+Device = Annotated[str, _training("DEVICE", "auto, cpu, cuda or cuda:N.")]
 
 
 @dataclass(frozen=True)
@@ -145,7 +144,7 @@ class RunOptions:
 
 
 def pairs(name: str, given: list[str] | None) -> dict[str, str]:
-    """The values of an option that takes KEY=VALUE."""
+    """Parse the values of an option that takes KEY=VALUE."""
     found = {}
     for item in given or ():
         key, _, value = (part.strip() for part in item.partition("="))
@@ -156,7 +155,7 @@ def pairs(name: str, given: list[str] | None) -> dict[str, str]:
 
 
 def _value(text: str) -> Any:
-    """A number, list, flag or dict as Python writes it, or else the text.
+    """Parse a number, list, flag or dict as Python writes it, or else keep the text.
 
     >>> [_value(text) for text in ("1e-3", "64,32", "true", "mean+max")]
     [0.001, (64, 32), True, 'mean+max']

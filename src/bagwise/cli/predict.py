@@ -51,8 +51,7 @@ def predict(
     from bagwise.cli.tables import bag_table, instance_table
     from bagwise.estimators.base import load
     from bagwise.estimators.predictor import Predictor
-    from bagwise.evaluation.decisions import Decision
-    from bagwise.evaluation.fitting import ask
+    from bagwise.evaluation.decisions import restore_choices
 
     fitted = load(model)
     if not isinstance(fitted, Predictor):
@@ -62,27 +61,22 @@ def predict(
         )
     if "device" in fitted.get_params(deep=False):
         fitted.set_params(device=device)
-    saved = getattr(fitted, "reporting_", {})
-    decision = Decision.of(
-        fitted.task_,
-        fitted.task_.classes,
-        saved.get("positive") if reading.positive is None else reading.positive,
-        saved.get("threshold") if threshold is None else threshold,
-    )
-    if decision.threshold is not None:
-        label = "A label" if decision.positive is None else repr(str(decision.positive))
-        say(f"{label} is predicted from a probability of {decision.threshold:g}.")
+    task, threshold = restore_choices(fitted, reading.positive, threshold)
+    if threshold is not None:
+        label = "A label" if task.positive is None else repr(str(task.positive))
+        say(f"{label} is predicted from a probability of {threshold:g}.")
     dataset = files.read_data(data, reading, fitted)
-    dataset = replace(dataset, label_names=tuple(saved.get("label_names", dataset.label_names)))
+    names = getattr(fitted, "reporting_", {}).get("label_names", dataset.label_names)
+    dataset = replace(dataset, label_names=tuple(names))
     with running.applied():
-        answers, outputs = ask(fitted, dataset.bags, decision)
-        scored = instance_table(fitted, dataset, decision, explain) if instances else None
+        answers, outputs = task.predict(fitted, dataset.bags, threshold)
+        scored = instance_table(fitted, dataset, explain) if instances else None
     if scored is not None:
         files.write_result(scored, instances, "instance scores")
     if report:
         from bagwise.report.pages import prediction_page
 
-        title = files.title_of(data)
-        page = prediction_page(fitted, dataset, title=title, decision=decision, outputs=outputs)
+        chosen = {"positive": task.positive, "threshold": threshold, "outputs": outputs}
+        page = prediction_page(fitted, dataset, title=files.title_of(data), **chosen)
         files.write_page(page, report)
-    files.write_result(bag_table(dataset, decision, answers, outputs), output, "predictions")
+    files.write_result(bag_table(task, dataset, answers, outputs), output, "predictions")

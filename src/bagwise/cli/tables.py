@@ -7,37 +7,30 @@ from bagwise.data.dataset import Dataset
 from bagwise.data.nodes import ranges
 from bagwise.estimators.explain import contributions
 from bagwise.estimators.predictor import Predictor
-from bagwise.evaluation.decisions import Decision
+from bagwise.tasks.base import Columns, Task
 
 
 def bag_table(
-    dataset: Dataset, decision: Decision, answers: np.ndarray, outputs: np.ndarray
+    task: Task, dataset: Dataset, answers: np.ndarray, outputs: np.ndarray
 ) -> pd.DataFrame:
-    return pd.DataFrame(
-        {
-            "bag": dataset.bags.ids,
-            **decision.label_columns("prediction", answers, dataset.label_names),
-            **decision.columns("probability", _short(outputs), dataset.label_names),
-        }
-    )
+    columns = task.prediction_columns(answers, _shorten(task, outputs), dataset.label_names)
+    return pd.DataFrame({"bag": dataset.bags.ids} | columns)
 
 
-def instance_table(
-    model: Predictor, dataset: Dataset, decision: Decision, explain: bool
-) -> pd.DataFrame:
-    """A row for each instance, in the source's order; in nested bags, for each item of a list."""
-    bags, names = dataset.bags, dataset.label_names
+def instance_table(model: Predictor, dataset: Dataset, explain: bool) -> pd.DataFrame:
+    """Tabulate the instances in the source's order; in nested bags, each item of a list."""
+    bags, task = dataset.bags, model.task_
 
-    def named(title: str, values: np.ndarray) -> dict[str, np.ndarray]:
-        return decision.columns(title, _short(values), names) or {title: values.reshape(-1)}
+    def named(title: str, values: np.ndarray) -> Columns:
+        return task.output_columns(title, _shorten(task, values), dataset.label_names)
 
     if contributions.is_nested(bags):
-        long, width = model.explain(bags), max(len(decision.target.classes), 1)
+        long, width = model.explain(bags), max(len(task.classes), 1)
         shares = long["contribution"].to_numpy().reshape(-1, width)
         places = long[["bag", "instance"]].iloc[::width].reset_index(drop=True)
         return _by_row(places.join(pd.DataFrame(named("contribution", shares))), dataset.rows)
-    title = "prediction" if decision.target.name == "regression" else "probability"
-    columns = _places(dataset) | named(title, np.concatenate(model.predict_instances(bags)))
+    scores = np.concatenate(model.predict_instances(bags))
+    columns = _places(dataset) | named(task.output_name, scores)
     if explain:
         columns |= named("contribution", contributions.contributions(model, bags))
     table = pd.DataFrame(columns)
@@ -45,7 +38,7 @@ def instance_table(
 
 
 def _by_row(items: pd.DataFrame, rows: np.ndarray | None) -> pd.DataFrame:
-    """Where the items came from the rows of a table or log, number them and restore their order.
+    """Number the items that came from the rows of a table or log, and restore their order.
 
     A row's path is all positions, as `[2][0]` is, and starts the paths of the items inside it.
     """
@@ -60,8 +53,8 @@ def _by_row(items: pd.DataFrame, rows: np.ndarray | None) -> pd.DataFrame:
     return items[inner].astype({"row": np.int64}).sort_values("row", kind="stable")
 
 
-def _places(dataset: Dataset) -> dict[str, np.ndarray]:
-    """Where each instance is: in its bag, in the source and on its slide."""
+def _places(dataset: Dataset) -> Columns:
+    """Tabulate where each instance is: in its bag, in the source and on its slide."""
     sizes = dataset.bags.sizes
     places = {"bag": dataset.bags.ids.repeat(sizes), "instance": ranges(0 * sizes, sizes)}
     if dataset.rows is not None and len(dataset.rows) == sizes.sum():
@@ -74,6 +67,6 @@ def _places(dataset: Dataset) -> dict[str, np.ndarray]:
     return places
 
 
-def _short(values: np.ndarray) -> np.ndarray:
-    """Models compute in float32: further digits would be noise, and double a file's size."""
-    return values.astype(np.float32)
+def _shorten(task: Task, values: np.ndarray) -> np.ndarray:
+    """Round probabilities to float32: further digits would be noise, and double a file's size."""
+    return values.astype(np.float32) if len(task.classes) else values

@@ -18,7 +18,7 @@ _UNPRINTABLE = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u206
 
 
 def printable(text: object) -> str:
-    r"""`text` with each character that a terminal would obey spelt out.
+    r"""Spell out each character that a terminal would obey.
 
     >>> print(printable("\x1b[2J"))
     \x1b[2J
@@ -39,7 +39,7 @@ def show(*lines: object) -> None:
 
 
 def show_json(value: Any) -> None:
-    """NaN becomes null, so that any JSON parser accepts it."""
+    """Print JSON. NaN becomes null, so that any JSON parser accepts it."""
     import json
 
     import orjson
@@ -49,7 +49,7 @@ def show_json(value: Any) -> None:
 
 
 def show_table(rows: Iterable[Sequence[object]], left: int = 1) -> None:
-    """Aligned columns: the first `left` of them to the left, the others to the right."""
+    """Print aligned columns: the first `left` of them to the left, the others to the right."""
     from rich.cells import cell_len
 
     cells = [[printable(cell).replace("\n", "\\n") for cell in row] for row in rows]
@@ -61,7 +61,7 @@ def show_table(rows: Iterable[Sequence[object]], left: int = 1) -> None:
 
 
 def bars() -> Listener | None:
-    """A listener that draws each running task with its time left, if a person is watching."""
+    """Make a listener that draws each running task with its time left, if a person is watching."""
     if not sys.stderr.isatty():
         return None
     from rich import progress as rich

@@ -1,1 +1,1 @@
-"""Cross-validation, comparisons and the papers' benchmarks."""
+"""Cross-validation, checks for leaks, comparisons of models and scores of embeddings."""

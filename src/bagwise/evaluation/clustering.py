@@ -1,23 +1,38 @@
-"""Measures of an embedding and of a clustering."""
+"""Metrics of an embedding and of a clustering."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn.metrics import adjusted_rand_score, normalized_mutual_info_score, silhouette_score
 
 from bagwise.data.linalg import squared_distances
 from bagwise.data.segments import group_means
 from bagwise.errors import InputError
 
-if TYPE_CHECKING:
-    from bagwise.estimators.embedding.embedder import BagEmbedder
-
-_SILHOUETTE_SAMPLE = 3000
+#: What people call the columns of the scores and curves.
+TITLES = {
+    "knn_accuracy": "3-NN accuracy",
+    "separation": "separation ratio",
+    "train_separation": "separation ratio in training",
+    "seeds": "labelled seed bags",
+    "ari": "ARI",
+    "nmi": "NMI",
+}
+SILHOUETTE_BAGS = 3000
 
 
 def separation_ratio(embeddings: np.ndarray, y: Any) -> float:
-    """The mean distance between class centres, over the classes' mean distance to their centre."""
+    """Divide the mean distance between class centres by the classes' mean distance to theirs.
+
+    Parameters
+    ----------
+    embeddings : array of [bags, width]
+        The output of `transform`.
+    y : array of [bags]
+        The classes.
+    """
     codes = pd.factorize(np.asarray(y))[0]
     centres = group_means(codes, embeddings)
     if len(centres) < 2:
@@ -38,11 +53,22 @@ def knn_accuracy(
     draws: int = 3,
     random_state: int = 0,
 ) -> float:
-    """3-NN accuracy on `test`, from all of `train` or, on average, from `seeds` of its bags.
+    """Return the 3-NN accuracy on `test`. When the neighbours all differ, the nearest decides.
 
-    When the three neighbours all differ, the nearest decides.
+    Parameters
+    ----------
+    train, test : arrays of [bags, width]
+        The embeddings of the bags that vote, and of those that are scored.
+    y_train, y_test : arrays of [bags]
+        Their classes.
+    seeds : int, default None
+        How many random bags of `train` vote. By default, all.
+    draws : int, default 3
+        How many sets of `seeds` bags to average over.
+    random_state : int, default 0
+        The seed of those draws.
     """
-    from bagwise.estimators.embedding.neighbors import nearest
+    from bagwise.estimators.embedding.neighbors import nearest  # which imports PyTorch
 
     y_train, rng = np.asarray(y_train), np.random.default_rng(random_state)
     subsets = [np.arange(len(train))]
@@ -61,16 +87,34 @@ def knn_accuracy(
 def seed_curve(
     train: np.ndarray, y_train: Any, test: np.ndarray, y_test: Any, seeds: Sequence[int] = ()
 ) -> pd.DataFrame:
-    """`knn_accuracy` against the number of labelled seed bags: by default, from 3 to all."""
+    """Tabulate `knn_accuracy` against the number of labelled seed bags.
+
+    Parameters
+    ----------
+    train, test : arrays of [bags, width]
+        The embeddings of the bags that vote, and of those that are scored.
+    y_train, y_test : arrays of [bags]
+        Their classes.
+    seeds : sequence of int, default ()
+        The numbers to try. By default, eight from 3 to all.
+    """
     counts = seeds or np.unique(np.geomspace(min(3, len(train)), len(train), 8).round().astype(int))
     scores = [knn_accuracy(train, y_train, test, y_test, seeds=int(count)) for count in counts]
     return pd.DataFrame({"seeds": counts, "knn_accuracy": scores})
 
 
-def training_curve(
-    embedder: "BagEmbedder", train: Any, y_train: Any, test: Any, y_test: Any
-) -> pd.DataFrame:
-    """Both of the paper's measures at each step that `BagEmbedder(track=N)` kept."""
+def training_curve(embedder: Any, train: Any, y_train: Any, test: Any, y_test: Any) -> pd.DataFrame:
+    """Tabulate `separation_ratio` and `knn_accuracy` against the step of training.
+
+    Parameters
+    ----------
+    embedder : BagEmbedder
+        Fitted with `track=N`, so that it kept N steps.
+    train, test : bags
+        Those that vote, and those that are scored.
+    y_train, y_test : arrays of [bags]
+        Their classes.
+    """
     rows = [
         {
             "step": step,
@@ -88,19 +132,29 @@ def training_curve(
 
 
 def silhouette(embeddings: np.ndarray, clusters: np.ndarray) -> float:
-    """The usual silhouette, without noise, on at most 3,000 bags. NaN where it is undefined."""
-    from sklearn.metrics import silhouette_score
+    """Return the mean silhouette of at most 3,000 bags, or NaN where it is undefined.
 
-    at = np.random.default_rng(0).permutation(np.flatnonzero(clusters >= 0))[:_SILHOUETTE_SAMPLE]
+    Parameters
+    ----------
+    embeddings : array of [bags, width]
+        The output of `transform`.
+    clusters : array of [bags]
+        Cluster numbers. Noise, numbered −1, is left out.
+    """
+    at = np.random.default_rng(0).permutation(np.flatnonzero(clusters >= 0))[:SILHOUETTE_BAGS]
     if not 1 < len(np.unique(clusters[at])) < len(at):
         return float("nan")
     return float(silhouette_score(embeddings[at], clusters[at]))
 
 
 def agreement(clusters: np.ndarray, y: Any) -> dict[str, float]:
-    """The adjusted Rand index and normalised mutual information of clusters and labels."""
-    from sklearn.metrics import adjusted_rand_score, normalized_mutual_info_score
+    """Return the adjusted Rand index, "ari", and the normalised mutual information, "nmi".
 
+    Parameters
+    ----------
+    clusters, y : arrays of [bags]
+        Each bag's cluster number, and its class.
+    """
     codes = pd.factorize(np.asarray(y))[0]
     return {
         "ari": float(adjusted_rand_score(codes, clusters)),

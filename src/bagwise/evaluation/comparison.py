@@ -1,28 +1,23 @@
 """Whether methods really differ: Friedman's test and Nemenyi's, after Demšar (2006)."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 from scipy import stats
 
 from bagwise.errors import InputError, did_you_mean, listed
-from bagwise.tasks.metrics import LOWER_IS_BETTER, TITLES
-
-if TYPE_CHECKING:
-    from bagwise.evaluation.cross_validation import CrossValidation
-    from bagwise.evaluation.decisions import Decision
+from bagwise.evaluation.cross_validation import CrossValidation
+from bagwise.tasks.base import Task
 
 LEVEL = 0.05
-_USUAL_MEASURES = {"multilabel": "micro_f1", "regression": "mae"}
 
 
 @dataclass(frozen=True)
 class Ranking:
+    """Mean ranks, with Friedman's test and Nemenyi's."""
+
     #: Each method's mean rank, best first. The best possible is 1.
     ranks: pd.Series
     #: The number of datasets or folds.
@@ -42,7 +37,7 @@ class Ranking:
 
 
 def rank_methods(scores: pd.DataFrame) -> Ranking:
-    """`scores` has a row for each dataset and a column for each method. Higher is better."""
+    """Rank the methods in a table of scores, [datasets, methods], where higher is better."""
     blocks, methods = scores.shape
     if blocks < 2 or methods < 2 or scores.isna().to_numpy().any():
         raise InputError("Ranking needs a score for each of 2 or more methods on 2 or more sets.")
@@ -51,13 +46,13 @@ def rank_methods(scores: pd.DataFrame) -> Ranking:
     centred = ranks.to_numpy() - (methods + 1) / 2
     between, total = (centred.sum(axis=0) ** 2).sum(), (centred**2).sum()
     statistic = float((methods - 1) * between / total) if total else 0.0
-    reach = stats.studentized_range.ppf(1 - LEVEL, methods, np.inf)
+    quantile = stats.studentized_range.ppf(1 - LEVEL, methods, np.inf)
     return Ranking(
         ranks.mean().sort_values(kind="stable"),
         blocks,
         statistic,
         float(stats.chi2.sf(statistic, methods - 1)),
-        float(reach * np.sqrt(methods * (methods + 1) / (12 * blocks))),
+        float(quantile * np.sqrt(methods * (methods + 1) / (12 * blocks))),
     )
 
 
@@ -65,11 +60,13 @@ def rank_methods(scores: pd.DataFrame) -> Ranking:
 class Comparison:
     """Models on the same folds."""
 
+    #: The name of the metric, and its title.
     measure: str
-    #: A row for each model, best first: the `mean`, `low` and `high` of the measure, the mean
+    title: str
+    #: A row for each model, best first: the `mean`, `low` and `high` of the metric, the mean
     #: `rank`, and the `p_value` of its gap to the best.
     table: pd.DataFrame
-    #: Over folds; `None` if fewer than two define the measure. Folds share training bags, so
+    #: Over folds; `None` if fewer than two define the metric. Folds share training bags, so
     #: Friedman's test is too eager here: the verdict rests on `p_value`.
     ranking: Ranking | None
 
@@ -79,7 +76,7 @@ class Comparison:
 
     @property
     def verdict(self) -> str:
-        lead = f"{self.best} has the best {TITLES[self.measure]}"
+        lead = f"{self.best} has the best {self.title}"
         others = self.table["p_value"].iloc[1:]
         if self.ranking is None:
             return f"{lead}. One test set cannot say how sure that is: compare the intervals."
@@ -90,20 +87,25 @@ class Comparison:
         )
 
 
-def chosen_measure(decision: Decision, measure: str | None) -> str:
-    """`measure` if the task has it. By default accuracy, micro F1 or mean absolute error."""
-    if measure is None:
-        return _USUAL_MEASURES.get(decision.target.name, "accuracy")
-    if measure not in (known := decision.measure_names()):
-        raise InputError(f"This task has no measure {measure!r}. {did_you_mean(measure, known)}")
-    return measure
+def choose_metric(task: Task, name: str | None) -> str:
+    """Check that the task has this metric. The default is its headline metric."""
+    if name is not None and name not in task.metrics:
+        raise InputError(f"This task has no measure {name!r}. {did_you_mean(name, task.metrics)}")
+    return name or task.headline[0]
 
 
 def compare(results: Mapping[str, CrossValidation], measure: str | None = None) -> Comparison:
-    """Compare results by name. They must come from the same folds: one `cv` and one seed.
+    """Rank models that were cross-validated on the same folds, and test their gaps.
 
     Each gap to the best gets the corrected resampled t-test (Nadeau and Bengio 2003), multiplied
     by the number of pairs, since the best was picked after the fact.
+
+    Parameters
+    ----------
+    results : dict of str to result of `cross_validate`
+        Two or more, by model name, made with one `cv` and one seed.
+    measure : str, default None
+        The metric to rank by. By default accuracy, micro F1 or mean absolute error.
     """
     if len(results) < 2:
         raise InputError("A comparison needs at least two results.")
@@ -111,13 +113,14 @@ def compare(results: Mapping[str, CrossValidation], measure: str | None = None) 
     places = ["position", "fold"]
     if not all(other.predictions[places].equals(first.predictions[places]) for other in others):
         raise InputError("These results come from different folds. Use the same cv and seed.")
-    measure = chosen_measure(first.decision, measure)
-    sign = -1 if measure in LOWER_IS_BETTER else 1
+    measure = choose_metric(first.task_, measure)
+    metric = first.task_.metrics[measure]
+    sign = -1 if metric.lower_is_better else 1
     table = pd.DataFrame({name: result.summary.loc[measure] for name, result in results.items()}).T
     table = table[["mean", "low", "high"]].sort_values("mean", ascending=sign < 0, kind="stable")
     folds = sign * pd.DataFrame({name: r.scores[measure] for name, r in results.items()}).dropna()
     if len(folds) < 2:
-        return Comparison(measure, table.assign(rank=np.nan, p_value=np.nan), None)
+        return Comparison(measure, metric.title, table.assign(rank=np.nan, p_value=np.nan), None)
     gaps = folds.rsub(folds[table.index[0]], axis=0)
     overlap = first.scores["test_bags"].mean() / first.scores["train_bags"].mean()
     error = (gaps.std() * np.sqrt(1 / len(folds) + overlap)).clip(lower=1e-12)
@@ -125,4 +128,5 @@ def compare(results: Mapping[str, CrossValidation], measure: str | None = None) 
     pairs = len(results) * (len(results) - 1) / 2
     ranking = rank_methods(folds)
     p_values = pd.Series(np.minimum(chance * pairs, 1), folds.columns).drop(table.index[0])
-    return Comparison(measure, table.assign(rank=ranking.ranks, p_value=p_values), ranking)
+    table = table.assign(rank=ranking.ranks, p_value=p_values)
+    return Comparison(measure, metric.title, table, ranking)

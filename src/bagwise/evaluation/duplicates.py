@@ -1,62 +1,58 @@
 """Finding bags that hold the same instances, in any order, by hashing."""
 
-from __future__ import annotations
-
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from bagwise.data.bags import Bags
 from bagwise.data.nodes import Bag, Matrix, Node, Numbers, Text
 from bagwise.data.segments import segment_sum
 from bagwise.data.source import BagSource, chunk_rows
 
-_BLOCK_VALUES = 2**16
-_GLANCE_ROWS = 2
+_FIRST_ROWS = 2  # that are compared before the whole of a bag on disk
 
 
-def twins(bags: BagSource) -> np.ndarray:
-    """For each bag, the position of the first that equals it. An empty bag equals no other.
+def find_duplicates(bags: BagSource) -> np.ndarray:
+    """Find for each bag the first that equals it. An empty bag equals no other.
 
     On disk, a bag is read only if another has the same size and starts alike.
     """
     sizes = bags.sizes
-    if isinstance(bags, Bags):
-        prints = _hashes(bags.root)
+    if bags.in_memory:
+        hashes = _hash_rows(bags.load().root)
     else:
-        prints = sizes.astype(np.uint64)
-        for rows in (np.minimum(sizes, _GLANCE_ROWS), sizes):
-            for bag in np.flatnonzero(pd.Series(prints).duplicated(keep=False)):
-                prints[bag : bag + 1] += _hash_on_disk(bags, int(bag), int(rows[bag]))
-    _, first, which = np.unique(prints, return_index=True, return_inverse=True)
+        hashes = sizes.astype(np.uint64)
+        for rows in (np.minimum(sizes, _FIRST_ROWS), sizes):
+            for bag in np.flatnonzero(pd.Series(hashes).duplicated(keep=False)):
+                hashes[bag : bag + 1] += _hash_on_disk(bags, int(bag), int(rows[bag]))
+    _, first, which = np.unique(hashes, return_index=True, return_inverse=True)
     return np.where(sizes > 0, first[which], np.arange(len(bags)))
 
 
 def _hash_on_disk(bags: BagSource, bag: int, rows: int) -> np.ndarray:
     step = chunk_rows(bags.width)
     pieces = (bags.piece(bag, at, min(at + step, rows)) for at in range(0, rows, step))
-    return np.array([_hashes(piece.root)[0] for piece in pieces], np.uint64).sum()
+    return np.array([_hash_rows(piece.root)[0] for piece in pieces], np.uint64).sum()
 
 
-def _hashes(node: Node) -> np.ndarray:
-    """64 bits for each row. Sums wrap around."""
+def _hash_rows(node: Node) -> np.ndarray:
+    """Hash each row to 64 bits. Sums wrap around."""
     if isinstance(node, Numbers):
-        return _number_hashes(node.values)
+        return _hash_numbers(node.values)
     if isinstance(node, Text):
         return node.codes.astype(np.uint64) + np.uint64(2)
     if isinstance(node, Bag):
-        return segment_sum(_mixed(_hashes(node.child)), node.offsets)
-    hashes = _hashes(node.numbers)
+        return segment_sum(_mix(_hash_rows(node.child)), node.offsets)
+    hashes = _hash_rows(node.numbers)
     for field in node.fields.values():
-        hashes = _mixed(hashes) + _hashes(field)
+        hashes = _mix(hashes) + _hash_rows(field)
     return hashes
 
 
-def _number_hashes(values: Matrix) -> np.ndarray:
+def _hash_numbers(values: Matrix) -> np.ndarray:
     if sparse.issparse(values):
-        return segment_sum(_bits(values.data) * _odd(values.indices), values.indptr)
-    weights = _odd(np.arange(values.shape[1]))
-    step = max(1, _BLOCK_VALUES // max(len(weights), 1))
+        return segment_sum(_bits(values.data) * _odd_multipliers(values.indices), values.indptr)
+    weights = _odd_multipliers(np.arange(values.shape[1]))
+    step = chunk_rows(len(weights), cached=True)
     blocks = [_bits(values[at : at + step]) @ weights for at in range(0, len(values), step)]
     return np.concatenate([np.empty(0, np.uint64), *blocks])
 
@@ -69,9 +65,9 @@ def _bits(values: np.ndarray) -> np.ndarray:
     return bits
 
 
-def _odd(columns: np.ndarray) -> np.ndarray:
-    return _mixed(columns.astype(np.uint64)) | np.uint64(1)
+def _odd_multipliers(columns: np.ndarray) -> np.ndarray:
+    return _mix(columns.astype(np.uint64)) | np.uint64(1)
 
 
-def _mixed(bits: np.ndarray) -> np.ndarray:
+def _mix(bits: np.ndarray) -> np.ndarray:
     return pd.util.hash_array(bits + np.uint64(1), categorize=False)

@@ -11,14 +11,14 @@ from bagwise.data.examples import Examples
 from bagwise.estimators.embedding.clusterer import BagClusterer
 from bagwise.estimators.embedding.embedder import SUPERVISED
 from bagwise.evaluation import clustering, splits
-from bagwise.evaluation.labelled import labelled_only
+from bagwise.evaluation.labelled import drop_unlabelled
 from bagwise.tasks.registry import fit_task
 
 _FEWEST_LABELLED = 10  # bags, below which none can be spared for a score
 
 
 @dataclass
-class Assessed:
+class ScoredEmbedding:
     #: Fitted on every bag, and on every label outside the dataset's own test split.
     model: Any
     scores: dict[str, float] = field(default_factory=dict)
@@ -27,7 +27,7 @@ class Assessed:
     curves: dict[str, pd.DataFrame] = field(default_factory=dict)
 
 
-def fit_and_assess(model: Any, dataset: Dataset, seed: int = 0) -> Assessed:
+def fit_and_score(model: Any, dataset: Dataset, seed: int = 0) -> ScoredEmbedding:
     """Fit a `BagEmbedder`, `BagClusterer` or `BagNeighbors`. Scores come from a second copy.
 
     That copy never sees the test bags: those of the dataset's split, its latest ones, or a fifth.
@@ -35,8 +35,8 @@ def fit_and_assess(model: Any, dataset: Dataset, seed: int = 0) -> Assessed:
     examples = Examples.of(dataset.bags, dataset.y, dataset.groups)
     everything = np.arange(len(examples))
     if examples.labelled.sum() < _FEWEST_LABELLED:
-        return Assessed(model.fit_splits(examples, [everything])[0])
-    kept, labelled, _ = labelled_only(examples)
+        return ScoredEmbedding(model.fit_splits(examples, [everything])[0])
+    kept, labelled, _ = drop_unlabelled(examples)
     (train, test), how = _split(dataset, labelled, kept, np.random.default_rng(seed))
     y, known, new = labelled.labels(), labelled.bags.take(train), labelled.bags.take(test)
     unlabelled = np.setdiff1d(everything, kept)
@@ -61,7 +61,7 @@ def fit_and_assess(model: Any, dataset: Dataset, seed: int = 0) -> Assessed:
             "During training": clustering.training_curve(embedder, known, y[train], new, y[test]),
             "By labelled bags": clustering.seed_curve(known_points, y[train], new_points, y[test]),
         }
-    return Assessed(final, scores, f"On {len(test):,} held-out bags, {how}", curves)
+    return ScoredEmbedding(final, scores, f"On {len(test):,} held-out bags, {how}", curves)
 
 
 def _split(

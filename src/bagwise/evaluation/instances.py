@@ -11,20 +11,16 @@ from bagwise.tasks.metrics import roc_auc
 
 
 def instance_auc(result: CrossValidation, bags: BagSource, labels: Sequence[np.ndarray]) -> float:
-    """The ROC AUC of the test bags' instance scores, averaged over folds and labels.
+    """Return the ROC AUC of the test bags' instance scores, averaged over folds and labels.
 
     `labels` holds 1, 0 or NaN for each instance, and `result` must have kept its models. NaN
-    unless the task has two classes or several labels a bag.
+    for a task whose instances have no such labels.
     """
     if result.models is None:
         raise ValueError("Scoring instances needs cross_validate(..., return_models=True).")
-    if result.task not in ("binary", "multilabel"):
+    marked = np.array([(labels[at] == 1).any() for at in result.predictions["position"]])
+    if not (columns := result.task_.instance_columns(result.truth[marked])):
         return np.nan
-    columns: slice | list[int] = slice(None)
-    if result.task == "binary":
-        # Marked instances stand for the class whose bags hold them, whichever is called positive.
-        marked = np.array([(labels[at] == 1).any() for at in result.predictions["position"]])
-        columns = [int(np.bincount(result.truth[marked], minlength=2).argmax())]
     areas = []
     for model, (_, test) in zip(result.models, result.splits, strict=True):
         scores = np.concatenate(model.predict_instances(bags.take(test)))[:, columns]

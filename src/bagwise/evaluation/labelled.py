@@ -7,8 +7,8 @@ from bagwise.data.examples import Examples
 from bagwise.errors import InputError, listed
 
 
-def labelled_only(everything: Examples) -> tuple[np.ndarray, Examples, list[str]]:
-    """The positions of the bags that have a label, those bags, and a note on any others."""
+def drop_unlabelled(everything: Examples) -> tuple[np.ndarray, Examples, list[str]]:
+    """Return the positions of the labelled bags, those bags, and a note on any others."""
     labelled = everything.labelled
     if everything.y is None or not labelled.any():
         raise InputError("No bag has a label.")
@@ -16,8 +16,9 @@ def labelled_only(everything: Examples) -> tuple[np.ndarray, Examples, list[str]
     if labelled.all():
         return kept, everything, []
     rest = everything.take(kept)
-    # Without its gaps, a column of objects may turn out to hold plain numbers.
-    y = pd.DataFrame(rest.labels()).infer_objects().to_numpy().reshape(rest.labels().shape)
+    y = rest.labels()
+    if y.dtype == object:  # without its gaps, it may turn out to hold plain numbers
+        y = pd.DataFrame(y).infer_objects().to_numpy().reshape(y.shape)
     note = (
         f"Left out {len(everything) - len(kept):,} of {len(everything):,} bags, which have no "
         f"label: {listed(everything.bags.ids[~labelled])}."

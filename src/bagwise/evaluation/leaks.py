@@ -1,39 +1,45 @@
-"""Signs that a score is too good: a feature that gives the label away, and repeated bags."""
-
-from __future__ import annotations
+"""Signs that a score is too good: target leakage, and duplicate bags across a split."""
 
 from collections.abc import Mapping, Sequence
 
 import numpy as np
+import pandas as pd
+from scipy import sparse
 
 from bagwise.data.bags import Bags
-from bagwise.data.source import BagSource
+from bagwise.data.nodes import Matrix, dense
+from bagwise.data.segments import pool_bags
+from bagwise.data.source import BagSource, chunk_rows
 from bagwise.errors import listed
-from bagwise.evaluation.duplicates import twins
-from bagwise.evaluation.leakage import leaking_features
+from bagwise.evaluation.duplicates import find_duplicates
 from bagwise.evaluation.splits import Split
+from bagwise.preprocessing.schema import Schema
+from bagwise.tasks.association import rank_columns
 from bagwise.tasks.base import Task
+
+_SAMPLE_BAGS = 1000
+_MOST_SPARSE_COLUMNS = 2048
+_MOST_TREE_ROWS = 50_000
 
 
 def find_leaks(
     bags: BagSource,
     truth: np.ndarray,
-    target: Task,
+    task: Task,
     splits: Sequence[Split],
     kinds: Mapping[str, str] | None = None,
 ) -> list[str]:
-    """A sentence for each sign. The features of bags on disk are not searched."""
+    """Return a sentence for each sign. The features of bags on disk are not searched."""
     leaks = []
-    if isinstance(bags, Bags) and (names := leaking_features(bags, truth, target, kinds)):
+    if bags.in_memory and (names := _find_leaking_fields(bags.load(), truth, task, kinds)):
         subject = "The feature" if len(names) == 1 else "Each of the features"
-        label = "one of the labels" if target.name == "multilabel" else "the label"
         leaks.append(
-            f"{subject} {listed(names)} alone reproduces {label}. If it will not be known for new "
-            "bags, leave it out with --drop."
+            f"{subject} {listed(names)} alone reproduces {task.label_name}. If it will not be "
+            "known for new bags, leave it out with --drop."
         )
     if not splits:
         return leaks
-    first = twins(bags)
+    first = find_duplicates(bags)
     seen = np.zeros(len(bags), bool)
     if (first != np.arange(len(bags))).any():
         for train, test in splits:
@@ -46,3 +52,60 @@ def find_leaks(
             "one group."
         )
     return leaks
+
+
+def _find_leaking_fields(
+    bags: Bags, truth: np.ndarray, task: Task, kinds: Mapping[str, str] | None
+) -> list[str]:
+    """Name the fields whose mean, least, greatest or commonest value reproduces the truth.
+
+    A sample of the bags is enough to tell: a leak holds for all of them.
+    """
+    sample = _sample_strata(truth, task)
+    bags, truth = (bags, truth) if len(sample) == len(bags) else (bags.take(sample), truth[sample])
+    if not bags.sizes.any():
+        return []
+    names: Sequence[str] | None
+    if bags.is_flat and not kinds:
+        values, names = bags.values, bags.columns
+    else:
+        # Only what a model would use can leak.
+        bags = bags.sample(max(16, _MOST_TREE_ROWS // len(bags)), np.random.default_rng(0))
+        values, names = Schema.fit(bags, kinds=kinds).named_features(bags)
+    columns, pooled = _pool(values, bags.offsets)
+    fields = np.array([names[at].split(" = ")[0] if names else f"x{at}" for at in columns], object)
+    found = [fields[at] for one in pooled for at in task.leaking_columns(rank_columns(one), truth)]
+    # A category is a 0/1 column for each of its values, under one field's name.
+    for field in pd.unique(fields[pd.Index(fields).duplicated()]):
+        shares = np.nan_to_num(pooled[0][:, fields == field])
+        if task.category_leaks(np.where(shares.any(axis=1), shares.argmax(axis=1), -1), truth):
+            found.append(field)
+    return list(dict.fromkeys(name.removesuffix(" is missing") for name in found))
+
+
+def _sample_strata(truth: np.ndarray, task: Task) -> np.ndarray:
+    """Draw from each stratum in turn, so that a rare class is well represented."""
+    order = np.random.default_rng(0).permutation(len(truth))
+    strata = task.strata(truth)[order]
+    turn = pd.Series(strata).groupby(strata).cumcount().to_numpy()
+    return np.sort(order[np.argsort(turn, kind="stable")[:_SAMPLE_BAGS]])
+
+
+def _pool(values: Matrix, offsets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the columns searched, and their means, minima and maxima, [3, bags, columns]."""
+    columns = np.arange(values.shape[1])
+    if sparse.issparse(values):
+        columns, uses = np.unique(values.indices, return_counts=True)
+        columns = np.sort(columns[np.argsort(-uses)[:_MOST_SPARSE_COLUMNS]])
+        values = values[:, columns]
+
+    def describe(chunk: Bags) -> tuple[list[Matrix], list[Matrix]]:
+        rows = dense(chunk.values).astype(np.float64)
+        return [rows], [np.fmax(-rows, -np.inf), np.fmax(rows, -np.inf)]
+
+    bags = Bags(values, offsets)
+    (mean,), (least, most) = pool_bags(bags, describe, chunk_rows(len(columns)))
+    # Rounding would give a constant column a mean that depends on the bag's size.
+    pooled = np.stack([np.clip(mean, -least, most), -least, most])
+    pooled[np.isinf(pooled) | (bags.sizes == 0)[:, None]] = np.nan
+    return columns, pooled[:1] if bags.sizes.max() == 1 else pooled

@@ -1,29 +1,25 @@
 """Which bags train and which are tested, in each fold."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
-from numbers import Integral
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
-from bagwise.data.bags import Bags
 from bagwise.data.examples import Examples
 from bagwise.data.folds import assign_folds
 from bagwise.errors import InputError, listed
+from bagwise.preprocessing.parsing.dates import choose_order, parse_dates
+from bagwise.preprocessing.parsing.identifiers import SIDES, SPLIT_WORDS
 from bagwise.tasks.base import Task
 
 Split = tuple[np.ndarray, np.ndarray]
 
 _MOST_BAGS_FOR_TEN_FOLDS = 1000
 _TIME_FOLDS = 4
-_ROLES = {
-    **dict.fromkeys(("train", "training", "trn"), "train"),
-    **dict.fromkeys(("val", "valid", "validation", "dev"), "validation"),
-    **dict.fromkeys(("test", "testing", "tst", "holdout"), "test"),
-}
+_ROLES = dict.fromkeys(SPLIT_WORDS, "validation") | SIDES
+_ROLES |= {"trn": "train", "tst": "test", "holdout": "test"}
 
 
 @dataclass
@@ -36,25 +32,25 @@ class Plan:
     #: Sentences on bags that were left out.
     notes: list[str] = field(default_factory=list)
 
-    def rounds(self, count: int) -> np.ndarray:
-        """The repeat that each fold belongs to. A new one starts where a bag is tested again."""
+    def repeats(self, count: int) -> np.ndarray:
+        """Return each fold's repeat. A new one starts where a bag is tested again."""
         last = np.full(count, -1)
-        current, rounds = 0, []
+        current, repeats = 0, []
         for _, test in self.splits:
             current += bool((last[test] == current).any())
             last[test] = current
-            rounds.append(current)
-        return np.array(rounds)
+            repeats.append(current)
+        return np.array(repeats)
 
 
 def shuffled(
     examples: Examples, folds: int | None, repeats: int, rng: np.random.Generator, task: Task
 ) -> Plan:
-    """Stratified folds that keep groups whole."""
+    """Draw stratified folds that keep groups whole."""
     count, groups = len(examples), examples.groups
     units, unit = (count, "bags") if groups is None else (len(np.unique(groups)), "groups")
     if folds is None:
-        small = count <= _MOST_BAGS_FOR_TEN_FOLDS and isinstance(examples.bags, Bags)
+        small = count <= _MOST_BAGS_FOR_TEN_FOLDS and examples.bags.in_memory
         folds = max(2, min(10 if small else 5, units))
     if not 2 <= folds <= units:
         raise InputError(
@@ -78,6 +74,7 @@ def by_time(
 
     `times` is [bags, 2]: when each starts and ends.
     """
+    times = _parse_times(times)
     if (missing := pd.isna(times).any(axis=1)).any():
         raise InputError(f"Bags {listed(examples.bags.ids[missing])} have no time.")
     starts, ends = times.min(axis=1), times.max(axis=1)
@@ -93,7 +90,7 @@ def by_time(
     y, splits, reaching, related, skipped = examples.labels(), [], 0, 0, 0
     for number, cut in enumerate(cuts, start=1):
         past, present = np.flatnonzero(ends < cut), np.flatnonzero(period == number)
-        train, test = _groups_apart(past, present, examples.groups, rng)
+        train, test = _separate_groups(past, present, examples.groups, rng)
         if not len(test) or not len(train) or (y[train] == y[train[0]]).all():
             skipped += 1
             continue
@@ -117,7 +114,7 @@ def by_time(
 
 
 def given(examples: Examples, split: np.ndarray) -> Plan:
-    """`split` holds "train" or "test" for each bag, or the name of the fold that tests it."""
+    """Follow `split`: "train" or "test" for each bag, or the name of the fold that tests it."""
     names = pd.Series(split, dtype="string").str.strip().str.casefold().replace("", None)
     roles = names.map(_ROLES).fillna("").to_numpy()
     known = names.notna().to_numpy()
@@ -141,7 +138,7 @@ def given(examples: Examples, split: np.ndarray) -> Plan:
             f"The split must hold both train and test, or two or more folds; for the labelled "
             f"bags it holds {listed(names.dropna().unique()) or 'nothing'}."
         )
-    splits = [_groups_apart(train, test, examples.groups) for train, test in pairs]
+    splits = [_separate_groups(train, test, examples.groups) for train, test in pairs]
     if related := sum(len(a[0]) - len(b[0]) for a, b in zip(pairs, splits, strict=True)):
         notes.append(
             "The split puts some groups on both sides. "
@@ -155,7 +152,7 @@ def given(examples: Examples, split: np.ndarray) -> Plan:
 
 
 def supplied(examples: Examples, cv: Any, kept: np.ndarray, count: int) -> Plan:
-    """A scikit-learn splitter's folds, or index pairs into `count` bags, of which `kept` remain."""
+    """Check a splitter's folds, or index pairs into `count` bags, of which `kept` remain."""
     if hasattr(cv, "split") and not isinstance(cv, str):
         try:
             splits = list(cv.split(np.zeros((len(examples), 1)), examples.y, examples.groups))
@@ -187,19 +184,35 @@ def supplied(examples: Examples, cv: Any, kept: np.ndarray, count: int) -> Plan:
     return Plan(splits, how)
 
 
-def is_count(cv: Any) -> bool:
-    return cv is None or isinstance(cv, Integral)
+def _parse_times(times: np.ndarray) -> np.ndarray:
+    """Return times as numbers or datetimes."""
+    if times.dtype.kind in "iufmM":
+        return times
+    flat = pd.Series(times.ravel()).infer_objects()
+    if flat.dtype.kind in "iuf":
+        return flat.to_numpy().reshape(times.shape)
+    cells = pa.array(flat.astype("string").fillna("").tolist(), pa.large_string())
+    expected = "times must be numbers, datetimes, or text such as 2024-01-31 09:30"
+    try:
+        seconds = parse_dates(cells, choose_order(cells, str, None))
+    except InputError:
+        raise InputError(
+            f"{expected}; these do not show which of day and month is first."
+        ) from None
+    if (odd := np.isnan(seconds) & flat.notna()).any():
+        raise InputError(f"{expected}; got {listed(flat[odd].unique())}.")
+    return seconds.reshape(times.shape)
 
 
 def _by_fold(fold: np.ndarray) -> list[Split]:
-    """Bags in fold -1 take no part."""
+    """Make a split for each fold number. Bags in fold -1 take no part."""
     return [
         (np.flatnonzero((fold != number) & (fold >= 0)), np.flatnonzero(fold == number))
         for number in np.unique(fold[fold >= 0])
     ]
 
 
-def _groups_apart(
+def _separate_groups(
     train: np.ndarray,
     test: np.ndarray,
     groups: np.ndarray | None,

@@ -11,22 +11,26 @@ from matplotlib.image import imsave
 
 from bagwise.report.style import new_axes
 
+#: A title, a picture's address and a caption.
+Figure = tuple[str, str, str]
+WIDE = 5.0, 3.3
 
-def drawn(plot: Callable[..., Any], *args: Any, size: tuple[float, float] = (3.6, 3.3)) -> str:
-    """`plot(*args)` as SVG, `size` inches large."""
+
+def svg_url(plot: Callable[..., Any], *args: Any, size: tuple[float, float] = (3.6, 3.3)) -> str:
+    """Draw `plot(*args)` as SVG, `size` inches large."""
     file = BytesIO()
     with new_axes(*size) as ax:
         plot(*args, ax=ax)
         ax.figure.savefig(file, format="svg", dpi=200, transparent=True, metadata={"Date": None})  # type: ignore[union-attr]
-    return _address("image/svg+xml", file)
+    return _data_url("image/svg+xml", file)
 
 
-def pixels(values: np.ndarray, colours: Any, low: float, high: float) -> str:
-    """A PNG with a pixel for each value, which is clear where the value is NaN."""
+def png_url(values: np.ndarray, colours: Any, low: float, high: float) -> str:
+    """Draw a PNG with a pixel for each value, which is clear where the value is NaN."""
     file = BytesIO()
     imsave(file, values, low, high, colours, "png", "upper")
-    return _address("image/png", file)
+    return _data_url("image/png", file)
 
 
-def _address(kind: str, file: BytesIO) -> str:
+def _data_url(kind: str, file: BytesIO) -> str:
     return Markup(f"data:{kind};base64,{b64encode(file.getvalue()).decode()}")

@@ -39,21 +39,21 @@ _PAGE: Any = {
 
 
 def colour(number: int) -> str:
-    """Of a series or a cluster. Noise, numbered −1, is grey."""
+    """Return the colour of a series or a cluster. Noise, numbered −1, is grey."""
     return FAINT if number < 0 else _SERIES[number % len(_SERIES)]
 
 
 @contextmanager
 def new_axes(width: float = 3.6, height: float = 3.3) -> Iterator[Axes]:
-    """Axes that pyplot knows nothing of, in the report's style. Draw and save inside the block."""
+    """Make axes in the report's style, without pyplot. Draw and save inside the block."""
     with matplotlib.style.context(["default", _PAGE]), warnings.catch_warnings():
         # In SVG, text stays text, and the reader's own fonts supply the letters.
         warnings.filterwarnings("ignore", "Glyph .* missing from|Matplotlib currently does not")
         yield Figure((width, height), layout="constrained").add_subplot()
 
 
-def prepared(ax: Axes | None, x: str = "", y: str = "") -> Axes:
-    """`ax`, or the axes of a new pyplot figure, with these labels and an open frame."""
+def prepare_axes(ax: Axes | None, x: str = "", y: str = "") -> Axes:
+    """Give `ax`, or the axes of a new pyplot figure, these labels and an open frame."""
     if ax is None:
         from matplotlib import pyplot
 
@@ -64,7 +64,7 @@ def prepared(ax: Axes | None, x: str = "", y: str = "") -> Axes:
 
 
 def literal(text: object, most: int = 22) -> str:
-    r"""Text that Matplotlib shows as it is, on one line.
+    r"""Escape text so that Matplotlib shows it as it is, on one line.
 
     >>> print(literal("$1 to $5"))
     \$1 to \$5
@@ -73,7 +73,7 @@ def literal(text: object, most: int = 22) -> str:
 
 
 def legend(ax: Axes, handles: Sequence[Any], names: Sequence[object], place: Any = "best") -> None:
-    """Unlike `Axes.legend`, this keeps names that start with an underscore."""
+    """Add a legend that, unlike `Axes.legend`, keeps names that start with an underscore."""
     box = ax.legend(handles, ["x"] * len(names), loc=place, frameon=False, fontsize="small")
     for text, name in zip(box.get_texts(), names, strict=True):
         text.set_text(literal(name))

@@ -4,7 +4,7 @@ from math import floor, isfinite, log10
 
 
 def shortened(text: object, most: int = 80) -> str:
-    """One printable line. A long text keeps both ends, where ids tend to differ.
+    """Cut text to one printable line. It keeps both ends, where ids tend to differ.
 
     >>> shortened("slide_2024_000123", 10)
     'slide…0123'
@@ -15,8 +15,12 @@ def shortened(text: object, most: int = 80) -> str:
     return "".join(letter if letter.isprintable() else " " for letter in line)
 
 
+def capitalised(text: str) -> str:
+    return text[:1].upper() + text[1:]
+
+
 def number(value: float, digits: int = 3) -> str:
-    """With about `digits` significant digits, and a dash where there is no value.
+    """Spell with about `digits` significant digits, or as a dash where there is no value.
 
     >>> number(0.91234), number(-1234.5), number(float("nan"))
     ('0.912', '−1,234', '–')
@@ -30,12 +34,12 @@ def number(value: float, digits: int = 3) -> str:
 
 
 def score(value: float) -> str:
-    """Three decimals, as shares are usually given."""
+    """Spell with three decimals, as proportions usually are."""
     return f"{value:.3f}".replace("-", "−") if abs(value) < 10 else number(value, 4)
 
 
 def signed(value: float, decimals: int | None = None) -> str:
-    """With its sign, unless it rounds to zero.
+    """Spell with a sign, unless it rounds to zero.
 
     >>> signed(0.25, 3), signed(-0.0001, 2), signed(-25.61)
     ('+0.250', '0.00', '−25.6')
@@ -45,7 +49,7 @@ def signed(value: float, decimals: int | None = None) -> str:
 
 
 def percent(share: float) -> str:
-    """Never rounds to certainty.
+    """Spell as a percentage, which never rounds to certainty.
 
     >>> percent(0.5), percent(0.9991), percent(1.0)
     ('50%', '>99%', '100%')
@@ -56,7 +60,8 @@ def percent(share: float) -> str:
 
 
 def counted(count: int, noun: str, plural: str = "") -> str:
-    """
+    """Put a count before its noun.
+
     >>> counted(1, "bag"), counted(1200, "class", "classes")
     ('1 bag', '1,200 classes')
     """

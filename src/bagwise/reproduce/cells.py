@@ -1,7 +1,5 @@
 """One method on one dataset is a cell. Finished cells are kept, so that a run can resume."""
 
-from __future__ import annotations
-
 import hashlib
 import json
 from collections.abc import Callable, Sequence
@@ -35,7 +33,7 @@ class Cell:
 
 
 @dataclass
-class Findings:
+class BenchmarkResult:
     """What a benchmark gives, ready to be written."""
 
     #: A row for each dataset and method.
@@ -48,7 +46,7 @@ class Findings:
 
 
 def choose(wanted: Sequence[str], known: Sequence[str], what: str) -> list[str]:
-    """The known names that match any of `wanted`, which may hold `*`; all of them if none is."""
+    """Return the known names that match any of `wanted`, which may hold `*`; by default, all."""
     patterns = [name.strip().lower() for name in wanted] or ["*"]
     for pattern in patterns:
         if not any(fnmatchcase(name, pattern) for name in known):
@@ -59,47 +57,53 @@ def choose(wanted: Sequence[str], known: Sequence[str], what: str) -> list[str]:
 
 
 def run_cells(
-    cells: Sequence[Cell], measure: Callable[[Cell], Outcome], folder: Path
+    cells: Sequence[Cell],
+    evaluate: Callable[[Cell], Outcome],
+    folder: Path,
+    optional: Sequence[str] = (),
 ) -> tuple[pd.DataFrame, list[str]]:
-    """A row for each cell that ran or had run before, and sentences on those that could not."""
+    """Run the cells that are not yet saved. Return a row for each, and notes on those skipped.
+
+    An `optional` dataset is skipped if it cannot be loaded.
+    """
     folder.mkdir(parents=True, exist_ok=True)
-    waiting, notes = [cell for cell in cells if _kept(cell.path(folder)) is None], []
+    waiting, notes = [cell for cell in cells if _load_outcome(cell.path(folder)) is None], []
     # Loading each set now fetches it once, and names a missing file before the long work.
     for name in dict.fromkeys(cell.dataset for cell in waiting):
         try:
             datasets.load(name)
         except InputError as error:
-            if name != "messidor":
+            if name not in optional:
                 raise
             notes.append(f"Skipped: {error}")
             waiting = [cell for cell in waiting if cell.dataset != name]
-    jobs = [partial(_run, measure, cell, cell.path(folder).resolve()) for cell in waiting]
+    jobs = [partial(_run, evaluate, cell, cell.path(folder).resolve()) for cell in waiting]
     with progress.task("Benchmark", len(jobs)) as advance:
         notes += filter(None, run_all(jobs, advance))
     rows = [
         {"dataset": cell.dataset, "method": cell.method} | outcome
         for cell in cells
-        if (outcome := _kept(cell.path(folder)))
+        if (outcome := _load_outcome(cell.path(folder)))
     ]
     if not rows:
         raise InputError(" ".join(["There is no result to show.", *notes]))
     return pd.DataFrame(rows), notes
 
 
-def mean_curves(results: pd.DataFrame, dataset: str, column: str) -> dict[str, pd.DataFrame]:
-    """Each method's curve on one dataset, where it has one."""
+def curves_by_method(results: pd.DataFrame, dataset: str, column: str) -> dict[str, pd.DataFrame]:
+    """Return each method's curve on one dataset, where it has one."""
     rows = results[results["dataset"] == dataset].set_index("method").get(column, {})
     return {name: pd.DataFrame(curve) for name, curve in rows.items() if isinstance(curve, dict)}
 
 
-def averaged(curves: Sequence[pd.DataFrame], against: str) -> dict[str, list[float]]:
-    """The mean of several folds' curves, as JSON values."""
+def average_curves(curves: Sequence[pd.DataFrame], against: str) -> dict[str, list[float]]:
+    """Average several folds' curves, as JSON values."""
     return pd.concat(curves).groupby(against, as_index=False).mean().to_dict("list")
 
 
-def _run(measure: Callable[[Cell], Outcome], cell: Cell, path: Path) -> str | None:
+def _run(evaluate: Callable[[Cell], Outcome], cell: Cell, path: Path) -> str | None:
     try:
-        outcome = measure(cell)
+        outcome = evaluate(cell)
     except InputError as error:
         return f"Skipped {cell.method} on {cell.dataset}: {error}"
     with replacing(path) as scratch:
@@ -107,7 +111,7 @@ def _run(measure: Callable[[Cell], Outcome], cell: Cell, path: Path) -> str | No
     return None
 
 
-def _kept(path: Path) -> Outcome | None:
+def _load_outcome(path: Path) -> Outcome | None:
     try:
         return json.loads(path.read_bytes())["outcome"]
     except (FileNotFoundError, ValueError, LookupError, TypeError):

@@ -1,7 +1,5 @@
 """The table of Dědič, Pevný, Bajer and Holeňa (2020): 3-NN accuracy in each loss's embedding."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from pathlib import Path
 from time import process_time
@@ -19,12 +17,12 @@ from bagwise.evaluation import clustering
 from bagwise.evaluation.splits import Split, shuffled
 from bagwise.reproduce import tables
 from bagwise.reproduce.cells import (
+    BenchmarkResult,
     Cell,
-    Findings,
     Outcome,
-    averaged,
+    average_curves,
     choose,
-    mean_curves,
+    curves_by_method,
     run_cells,
 )
 from bagwise.tasks.registry import fit_task
@@ -57,8 +55,8 @@ def rerun(
     inner_folds: int = 3,
     seed: int = 0,
     device: str = "auto",
-) -> tuple[Findings, list[str]]:
-    """The findings, and notes on what was skipped. Finished cells are kept in `folder`.
+) -> tuple[BenchmarkResult, list[str]]:
+    """Rerun the table, with notes on what was skipped. Finished cells are kept in `folder`.
 
     The paper's network is tuned over the paper's grids, or `grid` points drawn from each. With
     `defaults`, each loss has bagwise's one fixed recipe instead.
@@ -77,7 +75,7 @@ def rerun(
                 "inner_folds": inner_folds if len(candidates) > 1 else None,
             }
             cells.append(Cell(name, method, settings | {"repeats": repeats, "seed": seed}))
-    results, notes = run_cells(cells, _measure, folder)
+    results, notes = run_cells(cells, _evaluate, folder)
     points = "the paper's grids" if grid is None else f"at most {grid} random points of each grid"
     tuning = (
         "Each loss has bagwise's fixed default recipe, in which CPC is bounded."
@@ -90,12 +88,12 @@ def rerun(
         f"same for every method; ± is the standard deviation over splits. {tuning} The paper's "
         "printed figure, from one split with settings picked for each set, is in brackets."
     )
-    results = tables.beside_printed(results, "clustering", _PRINTED_AS)
-    return _findings(results, [how, *notes], stem_of(defaults)), notes
+    results = tables.join_printed(results, "clustering", _PRINTED_AS)
+    return _write_up(results, [how, *notes], stem_of(defaults)), notes
 
 
 def stem_of(defaults: bool) -> str:
-    """What the names of a run's files start with."""
+    """Return what the names of a run's files start with."""
     return "clustering-defaults" if defaults else "clustering"
 
 
@@ -105,7 +103,7 @@ def _candidates(choices: dict[str, Any], most: int | None, seed: int) -> list[di
     return [points[at] for at in np.sort(drawn)]
 
 
-def _measure(cell: Cell) -> Outcome:
+def _evaluate(cell: Cell) -> Outcome:
     settings, data, start = cell.settings, datasets.load(cell.dataset), process_time()
     examples = Examples.of(data.bags, data.y)
     if data.split is not None:
@@ -137,15 +135,15 @@ def _measure(cell: Cell) -> Outcome:
         "separation": separation.median(),
         "seconds": process_time() - start,
         "chosen": [settings["candidates"][pick] for pick in picks],
-        "by_seeds": averaged(seeds, "seeds"),
-        "by_step": averaged(steps, "step") if steps else None,
+        "by_seeds": average_curves(seeds, "seeds"),
+        "by_step": average_curves(steps, "step") if steps else None,
     }
 
 
 def _search(
     candidates: list[BagEmbedder], examples: Examples, splits: list[Split], folds: int, seed: int
 ) -> np.ndarray:
-    """For each split, the candidate that does best inside its training part."""
+    """Find for each split the candidate that does best inside its training part."""
     if len(candidates) == 1:
         return np.zeros(len(splits), int)
     y, rng = examples.labels(), np.random.default_rng(seed)
@@ -165,10 +163,10 @@ def _search(
     return np.reshape(scores, (len(candidates), len(splits), folds)).mean(axis=2).argmax(axis=0)
 
 
-def _findings(results: pd.DataFrame, remarks: list[str], stem: str) -> Findings:
-    found = Findings(results.drop(columns=["by_step", "by_seeds"]), "")
+def _write_up(results: pd.DataFrame, remarks: list[str], stem: str) -> BenchmarkResult:
+    found = BenchmarkResult(results.drop(columns=["by_step", "by_seeds"]), "")
     text = ["# Losses for clustering bags, rerun", *remarks]
-    text += ["## Against the printed accuracies", tables.shortfall(results)]
+    text += ["## Against the printed accuracies", tables.gaps_table(results)]
     text += ["## 3-NN accuracy", tables.scores_table(results, "accuracy", spread=True)]
     if 0 < len(rest := results[~results["dataset"].str.startswith("web")]) < len(results):
         means = tables.grid(rest, "accuracy").mean(skipna=False)
@@ -176,26 +174,26 @@ def _findings(results: pd.DataFrame, remarks: list[str], stem: str) -> Findings:
         text.append(f"Means of the {rest['dataset'].nunique()} sets other than Web: {figures}.")
     text += ["## Separation ratio", "Of the test bags, as the median over splits."]
     text.append(tables.scores_table(results, "separation"))
-    if ranking := tables.ranking_of(results):
+    if ranking := tables.rank_complete(results):
         found.rankings[f"{stem}-ranks.svg"] = ranking.ranks, ranking.critical_difference
         text += ["## Ranks", tables.ranks_text(ranking, f"{stem}-ranks.svg")]
     losses = results[results["method"].isin(_PRINTED_AS)]
-    if len(losses) and (ours := tables.ranking_of(losses)):
-        printed = tables.ranking_of(losses.assign(accuracy=losses["printed_accuracy"]))
+    if len(losses) and (ours := tables.rank_complete(losses)):
+        printed = tables.rank_complete(losses.assign(accuracy=losses["printed_accuracy"]))
         text.append(f"The paper's losses alone. {tables.ranks_text(ours)}")
         text += [f"The same, as printed. {tables.ranks_text(printed)}"] if printed else []
     first = results["dataset"].iloc[0]
     text += [f"## Curves on {first}", "On the test bags, as the mean over splits."]
-    for column, against, measure in (
+    for column, against, metric in (
         ("by_step", "step", "knn_accuracy"),
         ("by_step", "step", "separation"),
         ("by_seeds", "seeds", "knn_accuracy"),
     ):
         # The mean model has no steps. Drawn last, it leaves the others their colours.
         in_order = results.sort_values("method", key=lambda name: name == "mean", kind="stable")
-        if curves := mean_curves(in_order, first, column):
-            picture = f"{stem}-{measure}-by-{against}.svg".replace("_", "-")
-            found.curves[picture] = against, measure, curves
-            text.append(f"![{measure} by {against}]({picture})")
+        if curves := curves_by_method(in_order, first, column):
+            picture = f"{stem}-{metric}-by-{against}.svg".replace("_", "-")
+            found.curves[picture] = against, metric, curves
+            text.append(f"![{metric} by {against}]({picture})")
     found.markdown = "\n\n".join(text) + "\n"
     return found

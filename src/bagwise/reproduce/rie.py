@@ -1,7 +1,5 @@
 """The tables of Lin and Zhang (2020): accuracy and F1, the regulariser's ablation, and curves."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from pathlib import Path
 from time import process_time
@@ -15,12 +13,12 @@ from bagwise.evaluation.cross_validation import cross_validate
 from bagwise.evaluation.instances import instance_auc
 from bagwise.reproduce import tables
 from bagwise.reproduce.cells import (
+    BenchmarkResult,
     Cell,
-    Findings,
     Outcome,
-    averaged,
+    average_curves,
     choose,
-    mean_curves,
+    curves_by_method,
     run_cells,
 )
 
@@ -69,8 +67,8 @@ def rerun(
     steps: int | None = None,
     seed: int = 0,
     device: str = "auto",
-) -> tuple[Findings, list[str]]:
-    """The findings, and notes on what was skipped. Finished cells are kept in `folder`.
+) -> tuple[BenchmarkResult, list[str]]:
+    """Rerun the tables, with notes on what was skipped. Finished cells are kept in `folder`.
 
     Unless `methods` names it, a classic method runs only on the sets where the paper prints it.
     `steps` shortens the paper's recipe.
@@ -84,7 +82,7 @@ def rerun(
         for method in choose(methods, METHODS, "method")
         if methods or method not in _CLASSIC or (name, _CLASSIC[method]) in pairs
     ]
-    results, notes = run_cells(cells, _measure, folder)
+    results, notes = run_cells(cells, _evaluate, folder, optional=["messidor"])
     how = (
         f"Stratified {folds}-fold cross-validation, {repeats} repeat(s), seed {seed}; Web uses its "
         "given split. Every method has the same folds, and a network is scored at its last step. "
@@ -93,7 +91,7 @@ def rerun(
     )
     if steps is not None:
         how += f" The paper's recipe is cut from 10,000 steps to {steps:,}."
-    return _findings(tables.beside_printed(results, "rie", _PRINTED_AS), [how, *notes]), notes
+    return _write_up(tables.join_printed(results, "rie", _PRINTED_AS), [how, *notes]), notes
 
 
 def _model(dataset: str, method: str, steps: int | None) -> dict[str, Any]:
@@ -103,7 +101,7 @@ def _model(dataset: str, method: str, steps: int | None) -> dict[str, Any]:
     return {"model": recipe, "params": _VARIANTS[method] | ({"steps": steps} if steps else {})}
 
 
-def _measure(cell: Cell) -> Outcome:
+def _evaluate(cell: Cell) -> Outcome:
     settings, data, start = cell.settings, datasets.load(cell.dataset), process_time()
     model = make_model(settings["model"], **settings["params"])
     if "device" in model.get_params():
@@ -123,17 +121,19 @@ def _measure(cell: Cell) -> Outcome:
     if data.instance_labels is not None and cell.dataset.startswith("news"):
         outcome["instance_auc"] = instance_auc(results[0], data.bags, data.instance_labels)
     if cell.method in _VARIANTS:
-        outcome["curve"] = averaged([fitted.history_ for fitted in results[0].models or ()], "step")
+        outcome["curve"] = average_curves(
+            [fitted.history_ for fitted in results[0].models or ()], "step"
+        )
     return outcome
 
 
-def _findings(results: pd.DataFrame, remarks: list[str]) -> Findings:
-    found = Findings(results.drop(columns="curve", errors="ignore"), "")
+def _write_up(results: pd.DataFrame, remarks: list[str]) -> BenchmarkResult:
+    found = BenchmarkResult(results.drop(columns="curve", errors="ignore"), "")
     text = ["# Regularised instance embedding, rerun", *remarks]
     ours = results[["dataset", "method", "accuracy"]]
-    rivals = tables.beside_printed(ours, "rie", _PRINTED_AS | {"auto": "RIE", "rie": "RIE"})
-    text += ["## Against the printed accuracies", tables.shortfall(rivals)]
-    if overall := tables.ranking_of(results):
+    rivals = tables.join_printed(ours, "rie", _PRINTED_AS | {"auto": "RIE", "rie": "RIE"})
+    text += ["## Against the printed accuracies", tables.gaps_table(rivals)]
+    if overall := tables.rank_complete(results):
         found.rankings["rie-ranks.svg"] = overall.ranks, overall.critical_difference
         text += ["## Ranks", tables.ranks_text(overall, "rie-ranks.svg")]
     for title, starts, _ in _FAMILIES:
@@ -141,13 +141,13 @@ def _findings(results: pd.DataFrame, remarks: list[str]) -> Findings:
         if family.empty:
             continue
         text += [f"## {title}", "Accuracy:", tables.scores_table(family, "accuracy", spread=True)]
-        text += [*_quoted(family), "F1:", tables.scores_table(family, "f1")]
+        text += [*_quote_others(family), "F1:", tables.scores_table(family, "f1")]
         if "instance_auc" in family and family["instance_auc"].notna().any():
             text += ["Instance ROC AUC:", tables.scores_table(family, "instance_auc")]
-        if len(family) < len(results) and (ranking := tables.ranking_of(family)):
+        if len(family) < len(results) and (ranking := tables.rank_complete(family)):
             text.append(tables.ranks_text(ranking))
         first = family["dataset"].iloc[0]
-        if curves := mean_curves(results, first, "curve"):
+        if curves := curves_by_method(results, first, "curve"):
             found.curves[f"rie-loss-{first}.svg"] = "step", "loss", curves
             text.append(f"![Training loss on {first}, mean of folds](rie-loss-{first}.svg)")
     if ablation := _ablation(results):
@@ -156,8 +156,8 @@ def _findings(results: pd.DataFrame, remarks: list[str]) -> Findings:
     return found
 
 
-def _quoted(family: pd.DataFrame) -> list[str]:
-    """The methods that the paper only quotes, and bagwise does not have."""
+def _quote_others(family: pd.DataFrame) -> list[str]:
+    """List the methods that the paper only quotes, and bagwise does not have."""
     printed = datasets.published().query("paper == 'rie'")
     others = printed["dataset"].isin(family["dataset"]) & ~printed["method"].isin(
         _PRINTED_AS.values()

@@ -1,7 +1,5 @@
 """Results as Markdown, with each printed figure in brackets after ours."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 
 import numpy as np
@@ -11,7 +9,7 @@ from bagwise import datasets
 from bagwise.evaluation.comparison import Ranking, rank_methods
 
 
-def beside_printed(results: pd.DataFrame, paper: str, names: Mapping[str, str]) -> pd.DataFrame:
+def join_printed(results: pd.DataFrame, paper: str, names: Mapping[str, str]) -> pd.DataFrame:
     """Add `printed_accuracy`, `printed_sd` and `printed_f1`. `names` maps ours to the paper's."""
     printed = datasets.published()
     printed = printed[printed["paper"] == paper].set_index(["dataset", "method"])
@@ -21,15 +19,15 @@ def beside_printed(results: pd.DataFrame, paper: str, names: Mapping[str, str]) 
 
 
 def grid(results: pd.DataFrame, column: str) -> pd.DataFrame:
-    """[datasets, methods], each in the order in which it first appears."""
+    """Pivot to [datasets, methods], each in the order in which it first appears."""
     table = results.pivot(index="dataset", columns="method", values=column)
     return table.loc[results["dataset"].unique(), results["method"].unique()].astype(float)
 
 
-def scores_table(results: pd.DataFrame, measure: str, spread: bool = False) -> str:
-    """Datasets run along the shorter side. A mean is given where no dataset is missing."""
+def scores_table(results: pd.DataFrame, metric: str, spread: bool = False) -> str:
+    """Tabulate one metric, with the longer side down, and a mean where no dataset is missing."""
     results = results.assign(nothing=np.nan)
-    columns = [measure, "sd", f"printed_{measure}", "printed_sd"]
+    columns = [metric, "sd", f"printed_{metric}", "printed_sd"]
     parts = [
         grid(results, name if name in results and (spread or "sd" not in name) else "nothing")
         for name in columns
@@ -48,8 +46,8 @@ def markdown(table: pd.DataFrame) -> str:
     return "\n".join(f"| {' | '.join(map(str, row))} |" for row in rows)
 
 
-def ranking_of(results: pd.DataFrame) -> Ranking | None:
-    """Of the methods that ran on every dataset, if there are enough of both."""
+def rank_complete(results: pd.DataFrame) -> Ranking | None:
+    """Rank the methods that ran on every dataset, if there are enough of both."""
     complete = grid(results, "accuracy").dropna(axis=1)
     return rank_methods(complete) if min(complete.shape) > 1 else None
 
@@ -60,8 +58,8 @@ def ranks_text(ranking: Ranking, picture: str | None = None) -> str:
     return f"{text}\n\n![Critical-difference diagram]({picture})" if picture else text
 
 
-def shortfall(results: pd.DataFrame) -> str:
-    """For each method that the paper prints: its mean accuracy and ours, on the same sets."""
+def gaps_table(results: pd.DataFrame) -> str:
+    """Tabulate each method's printed mean accuracy and ours, on the same sets."""
     both = results.dropna(subset=["accuracy", "printed_accuracy"])
     if both.empty:
         return "The paper prints none of these results."

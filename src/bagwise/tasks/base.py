@@ -3,13 +3,18 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from bagwise.errors import InputError
+from bagwise.tasks.association import find_monotone
 from bagwise.tasks.loss import Loss
+from bagwise.tasks.metrics import Metric
+
+#: The columns of a table, by name.
+Columns = dict[str, np.ndarray]
 
 
 class Task(ABC):
@@ -17,18 +22,48 @@ class Task(ABC):
 
     Models fit and predict *scores*, [bags, outputs]: the probability of the positive class, of each
     class or of each label, or the standardised value. Users see *outputs*: a probability for each
-    of `classes`, or the value.
+    of `classes`, or the value. Evaluation compares *answers*, the decisions made from outputs, with
+    the *truth*, the labels in the same form. Each is an array with bags on its first axis.
+
+    The defaults suit one number a bag. A subclass is listed in `registry.TASKS`.
     """
 
+    #: As `--task` takes it.
     name: ClassVar[str]
-    #: As scikit-learn's tags give it: "classifier" or "regressor".
+    #: As the scikit-learn tags of its estimators give it, such as "classifier" or "regressor".
     estimator_type: ClassVar[str]
     loss: ClassVar[Loss]
     #: What `mean_error` measures, for people.
     error_name: ClassVar[str]
+    #: What `evaluate` returns.
+    metrics: ClassVar[dict[str, Metric]]
+    #: The metrics that lead a report. The first decides its verdict, and ranks models by default.
+    headline: ClassVar[tuple[str, ...]]
+    #: The metrics that a table of several models has beside the one that ranks them.
+    compared: ClassVar[tuple[str, ...]] = ()
+    #: What `baseline` answers, in a sentence and as the title of a column.
+    baseline_name: ClassVar[str] = "mean"
+    baseline_title: ClassVar[str] = "always the mean"
+    #: What a table calls an instance's output, and what a sentence calls the label.
+    output_name: ClassVar[str] = "prediction"
+    label_name: ClassVar[str] = "the label"
 
     #: Empty where labels are not classes.
-    classes: np.ndarray
+    classes: np.ndarray = np.empty(0)
+
+    @classmethod
+    def is_likely(cls, y: np.ndarray) -> bool:
+        """Return whether labels, as read from a file, look like this task's when none is named."""
+        return False
+
+    @classmethod
+    def parse_labels(cls, y: np.ndarray) -> tuple[np.ndarray, tuple[str, ...]]:
+        """Turn labels, as read from a file, into those that `fit` takes, with any new names."""
+        if y.ndim == 2:
+            raise InputError(
+                f"The task {cls.name} needs one label a bag, but there are {y.shape[1]}."
+            )
+        return y, ()
 
     @classmethod
     def accepts(cls, y: np.ndarray) -> bool:
@@ -88,3 +123,92 @@ class Task(ABC):
     def sorted_scores(self, scores: np.ndarray) -> np.ndarray:
         """Return scores as they would be if the positive class were the one that sorts last."""
         return scores
+
+    def with_choices(self, y: np.ndarray, positive: Any, threshold: float | None) -> Self:
+        """Check a user's positive class and threshold, and return the task to report with."""
+        if threshold is not None:
+            raise InputError(
+                f"A threshold needs two classes or several labels a bag; this is {self.name}."
+            )
+        if positive is not None:
+            raise InputError(f"A positive class needs two classes; this task is {self.name}.")
+        return self
+
+    def truth(self, y: np.ndarray) -> np.ndarray:
+        """Return labels in the form that `evaluate` takes."""
+        return y.astype(np.float64)
+
+    def answers(
+        self, outputs: np.ndarray, threshold: float | None = None, model: Any = None
+    ) -> np.ndarray:
+        """Decide by the threshold if there is one, else by the model's rule, else the likeliest."""
+        return outputs
+
+    def predict(
+        self, model: Any, bags: Any, threshold: float | None = None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Return the answers and outputs of any fitted scikit-learn estimator."""
+        outputs = np.asarray(model.predict(bags), np.float64).reshape(-1)
+        return self.answers(outputs), outputs
+
+    @abstractmethod
+    def evaluate(
+        self, truth: np.ndarray, answers: np.ndarray, outputs: np.ndarray
+    ) -> dict[str, float]:
+        """Compute `metrics`. It sees all tested bags at once, so it may compare them."""
+
+    def errors(self, truth: np.ndarray, answers: np.ndarray, outputs: np.ndarray) -> np.ndarray:
+        """Return how far off each bag's prediction is, or NaN where it is right."""
+        return np.where(truth != answers, np.abs(truth - answers), np.nan)
+
+    def baseline(self, truth: np.ndarray) -> np.ndarray:
+        """Return the one output of a model that knows the training truth, and ignores bags."""
+        return truth.mean(axis=0)
+
+    def count_trials(self, truth: np.ndarray, groups: np.ndarray | None) -> dict[str, float]:
+        """Count the independent cases behind each metric that is a proportion."""
+        return {}
+
+    def check_folds(
+        self, truth: np.ndarray, splits: Sequence[tuple[np.ndarray, np.ndarray]], unit: str
+    ) -> list[str]:
+        """Refuse (train, test) splits of "bags" or "groups" that cannot work; note weak ones."""
+        return []
+
+    def leaking_columns(self, ranks: np.ndarray, truth: np.ndarray) -> list[int]:
+        """Find the columns of ranked features, [bags, features], that reproduce the truth."""
+        return find_monotone(ranks, truth)
+
+    def category_leaks(self, codes: np.ndarray, truth: np.ndarray) -> bool:
+        """Return whether each bag's value of one categorical feature reproduces the truth."""
+        return False
+
+    def instance_columns(self, marked: np.ndarray) -> list[int]:
+        """Return the outputs that instance labels speak of, from the truth of bags with a 1."""
+        return []
+
+    def describe(self, label_names: Sequence[str]) -> str:
+        """Say in a few words what is predicted."""
+        return self.name
+
+    def summarise(self, truth: np.ndarray, label_names: Sequence[str]) -> dict[str, Any]:
+        """Summarise the labels for `inspect`: figures under "values", or counts under "classes"."""
+        return {"values": {"least": truth.min(), "mean": truth.mean(), "most": truth.max()}}
+
+    def class_names(self, label_names: Sequence[str] = ()) -> list[str]:
+        """Return what each of `classes` is called."""
+        return [str(label) for label in self.classes.tolist()]
+
+    def label_columns(self, title: str, truth: np.ndarray, label_names: Sequence[str]) -> Columns:
+        """Tabulate the truth as the user's own labels."""
+        return {title: truth}
+
+    def prediction_columns(
+        self, answers: np.ndarray, outputs: np.ndarray, label_names: Sequence[str]
+    ) -> Columns:
+        """Tabulate bags' predictions."""
+        return {"prediction": answers}
+
+    def output_columns(self, title: str, values: np.ndarray, label_names: Sequence[str]) -> Columns:
+        """Tabulate outputs, or contributions to them."""
+        return {title: values.reshape(-1)}

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Self
 
@@ -10,10 +10,12 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 
+from bagwise.errors import InputError
 from bagwise.saved import saved
-from bagwise.tasks.classification import SingleLabel
+from bagwise.tasks.classification import SingleLabel, check_threshold
 from bagwise.tasks.labels import positive_class
 from bagwise.tasks.loss import Loss
+from bagwise.tasks.metrics import binary_metrics
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -56,9 +58,16 @@ class Binary(SingleLabel):
 
     name = "binary"
     loss = LogisticLoss()
+    headline = ("accuracy", "roc_auc", "sensitivity", "specificity")
 
     #: The position of the positive class.
     column: int = 1
+
+    @classmethod
+    def parse_labels(cls, y: np.ndarray) -> tuple[np.ndarray, tuple[str, ...]]:
+        if y.ndim == 1 and (count := pd.Series(y).nunique()) != 2:
+            raise InputError(f"The task binary needs two classes, but there are {count:,}.")
+        return super().parse_labels(y)
 
     @classmethod
     def accepts(cls, y: np.ndarray) -> bool:
@@ -89,3 +98,35 @@ class Binary(SingleLabel):
 
     def sorted_scores(self, scores: np.ndarray) -> np.ndarray:
         return scores if self.column else 1 - scores
+
+    def with_choices(self, y: np.ndarray, positive: Any, threshold: float | None) -> Self:
+        """Where neither the user nor the names say which class is positive, take the rarer."""
+        check_threshold(threshold)
+        return self.with_positive(positive, lambda: len(y) - 2.0 * self.codes(y).sum())
+
+    def answers(
+        self, outputs: np.ndarray, threshold: float | None = None, model: Any = None
+    ) -> np.ndarray:
+        if threshold is None:
+            return super().answers(outputs, model=model)
+        return np.where(outputs[:, self.column] >= threshold, self.column, 1 - self.column)
+
+    def evaluate(
+        self, truth: np.ndarray, answers: np.ndarray, outputs: np.ndarray
+    ) -> dict[str, float]:
+        return binary_metrics(truth == self.column, answers == self.column, outputs[:, self.column])
+
+    def one_vs_rest(self, truth: np.ndarray, outputs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return truth[:, None] == self.column, outputs[:, [self.column]]
+
+    def count_trials(self, truth: np.ndarray, groups: np.ndarray | None) -> dict[str, float]:
+        counts = self._count_cases(truth, groups)
+        by_class = {"sensitivity": counts[self.column], "specificity": counts[1 - self.column]}
+        return super().count_trials(truth, groups) | by_class
+
+    def instance_columns(self, marked: np.ndarray) -> list[int]:
+        """Return the class whose bags hold the marked instances, whichever is called positive."""
+        return [int(self._count(marked).argmax())]
+
+    def describe(self, label_names: Sequence[str]) -> str:
+        return f"two classes, of which {str(self.positive)!r} is positive"

@@ -3,17 +3,22 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from scipy.special import expit, softmax
 
 from bagwise.errors import InputError, listed
-from bagwise.tasks.base import Task
+from bagwise.tasks.association import category_predicts, find_separating
+from bagwise.tasks.base import Columns, Task
+from bagwise.tasks.metrics import CLASS_METRICS
 from bagwise.tasks.thresholds import rare_class_lifts
 
 MOST_CLASSES = 10_000
+_MOST_SEARCHED_LABELS = 32
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,8 +27,12 @@ class Classification(Task):
 
     estimator_type = "classifier"
     error_name = "log loss"
+    metrics = CLASS_METRICS
+    compared = ("accuracy", "roc_auc", "f1")
+    baseline_name, baseline_title = "majority", "majority class"
+    output_name = "probability"
 
-    classes: np.ndarray
+    classes: np.ndarray = field()
 
     @property
     def outputs(self) -> int:
@@ -43,9 +52,64 @@ class Classification(Task):
     ) -> np.ndarray:
         """Find the `lifts` that keep rare classes in the predictions, from held-out scores."""
 
+    @abstractmethod
+    def model_columns(self, model: Any) -> np.ndarray:
+        """Find a model's classes among `classes`: its training bags may have lacked some."""
+
+    @abstractmethod
+    def one_vs_rest(self, truth: np.ndarray, outputs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return whether each class with a ROC curve came true, and its probability, as columns."""
+
+    def calibration_events(
+        self, truth: np.ndarray, answers: np.ndarray, outputs: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Return whether each event that calibration judges came true, and its probability."""
+        return self.one_vs_rest(truth, outputs)
+
+    def answer_names(self) -> list[str]:
+        """Return what each value in the answers is called."""
+        return self.class_names()
+
+    def answers(
+        self, outputs: np.ndarray, threshold: float | None = None, model: Any = None
+    ) -> np.ndarray:
+        if model is None:
+            return self.truth(self.decide(outputs))
+        return self.truth(model.decide(outputs[:, self.model_columns(model)]))
+
+    def predict(
+        self, model: Any, bags: Any, threshold: float | None = None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        probabilities = _predict_probabilities(model, bags)
+        outputs = np.zeros((len(probabilities), len(self.classes)))
+        outputs[:, self.model_columns(model)] = probabilities
+        if threshold is None and not hasattr(model, "decide"):
+            return self.truth(np.asarray(model.predict(bags))), outputs
+        return self.answers(outputs, threshold, model), outputs
+
+    def count_trials(self, truth: np.ndarray, groups: np.ndarray | None) -> dict[str, float]:
+        proportions = (name for name, metric in self.metrics.items() if not metric.lower_is_better)
+        return dict.fromkeys(proportions, len(truth))
+
+    def leaking_columns(self, ranks: np.ndarray, truth: np.ndarray) -> list[int]:
+        return [at for label in _searched(truth) for at in find_separating(ranks, label)]
+
+    def category_leaks(self, codes: np.ndarray, truth: np.ndarray) -> bool:
+        return any(category_predicts(codes, label) for label in _searched(truth))
+
+    def prediction_columns(
+        self, answers: np.ndarray, outputs: np.ndarray, label_names: Sequence[str]
+    ) -> Columns:
+        labels = self.label_columns("prediction", answers, label_names)
+        return labels | self.output_columns("probability", outputs, label_names)
+
+    def output_columns(self, title: str, values: np.ndarray, label_names: Sequence[str]) -> Columns:
+        names = self.class_names(label_names)
+        return {f"{title}_{name}": values[:, at] for at, name in enumerate(names)}
+
 
 class SingleLabel(Classification):
-    """One class for each bag."""
+    """One class for each bag. Truth and answers are positions in `classes`."""
 
     @classmethod
     def fit(cls, y: np.ndarray) -> Self:
@@ -98,3 +162,96 @@ class SingleLabel(Classification):
         self, scores: np.ndarray, targets: np.ndarray, weights: np.ndarray
     ) -> np.ndarray:
         return rare_class_lifts(self.decode(scores), self.decode(targets), weights)
+
+    def truth(self, y: np.ndarray) -> np.ndarray:
+        return self.codes(y)
+
+    def model_columns(self, model: Any) -> np.ndarray:
+        return self.codes(np.asarray(model.classes_))
+
+    def one_vs_rest(self, truth: np.ndarray, outputs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return truth[:, None] == np.arange(len(self.classes)), outputs
+
+    def errors(self, truth: np.ndarray, answers: np.ndarray, outputs: np.ndarray) -> np.ndarray:
+        return np.where(truth != answers, 1 - outputs[np.arange(len(truth)), truth], np.nan)
+
+    def _count(self, truth: np.ndarray) -> np.ndarray:
+        return np.bincount(truth, minlength=len(self.classes))
+
+    def _count_cases(self, truth: np.ndarray, groups: np.ndarray | None) -> np.ndarray:
+        """Count each class's cases. Where groups mostly have one label, each is one case."""
+        if groups is not None:
+            cases = pd.DataFrame({"group": groups, "label": truth}).drop_duplicates()
+            if len(cases) < 1.5 * cases["group"].nunique():
+                truth = cases["label"].to_numpy()
+        return self._count(truth)
+
+    def count_trials(self, truth: np.ndarray, groups: np.ndarray | None) -> dict[str, float]:
+        counts = self._count_cases(truth, groups)
+        balanced = (counts > 0).sum() ** 2 / (1 / counts[counts > 0]).sum()
+        trials = dict.fromkeys(super().count_trials(truth, groups), balanced)
+        return trials | {"accuracy": counts.sum()}
+
+    def baseline(self, truth: np.ndarray) -> np.ndarray:
+        return self._count(truth) / len(truth)
+
+    def check_folds(
+        self, truth: np.ndarray, splits: Sequence[tuple[np.ndarray, np.ndarray]], unit: str
+    ) -> list[str]:
+        trained, tested = (
+            np.array([self._count(truth[part]) > 0 for part in side])
+            for side in zip(*splits, strict=True)
+        )
+        for fold in np.flatnonzero(trained.sum(axis=1) < 2):
+            raise InputError(
+                f"Fold {fold} has no training bag of class {listed(self.classes[~trained[fold]])}. "
+                f"A class must be on both sides to be scored, so it needs at least two {unit}."
+            )
+        notes = []
+        if len(untrained := self.classes[(tested & ~trained).any(axis=0)]):
+            notes.append(
+                f"Classes {listed(untrained)} are tested in a fold that has no training bag of "
+                "them, where they count as mistakes."
+            )
+        if len(untested := self.classes[~tested.all(axis=0)]):
+            notes.append(
+                f"Some folds have no test bag of class {listed(untested)}. A measure that a fold "
+                "cannot define is taken over the predictions of all folds together."
+            )
+        return notes
+
+    def describe(self, label_names: Sequence[str]) -> str:
+        return f"{len(self.classes):,} classes"
+
+    def summarise(self, truth: np.ndarray, label_names: Sequence[str]) -> dict[str, Any]:
+        return {"classes": dict(zip(self.class_names(), self._count(truth).tolist(), strict=True))}
+
+    def label_columns(self, title: str, truth: np.ndarray, label_names: Sequence[str]) -> Columns:
+        return {title: self.classes[truth]}
+
+
+def check_threshold(threshold: float | None) -> None:
+    if threshold is not None and not 0 <= threshold <= 1:
+        raise InputError(f"The threshold is a probability, from 0 to 1; got {threshold}.")
+
+
+def _searched(truth: np.ndarray) -> np.ndarray:
+    """Return a row for each label that is searched for leaks."""
+    return truth.reshape(len(truth), -1).T[:_MOST_SEARCHED_LABELS].astype(int)
+
+
+def _predict_probabilities(model: Any, bags: Any) -> np.ndarray:
+    if hasattr(model, "predict_proba"):
+        given = model.predict_proba(bags)
+        if not isinstance(given, list):
+            return np.asarray(given)
+        # Forests give an array for each of several labels, with a column for each value seen.
+        labels = zip(given, model.classes_, strict=True)
+        return np.stack([part @ np.asarray(values, float) for part, values in labels], axis=1)
+    if not hasattr(model, "decision_function"):
+        raise InputError(
+            f"{type(model).__name__} cannot be scored: it is not a regressor, and it has neither "
+            "predict_proba nor decision_function."
+        )
+    margins = np.asarray(model.decision_function(bags))
+    return expit(margins[:, None] * [-1, 1]) if margins.ndim == 1 else softmax(margins, axis=1)

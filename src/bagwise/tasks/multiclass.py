@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 from scipy.special import log_expit, log_softmax, softmax
@@ -11,6 +11,7 @@ from bagwise.saved import saved
 from bagwise.tasks.binary import FLOOR, LogisticLoss
 from bagwise.tasks.classification import SingleLabel
 from bagwise.tasks.loss import Loss
+from bagwise.tasks.metrics import CLASS_METRICS, multiclass_metrics
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -51,6 +52,8 @@ class Multiclass(SingleLabel):
 
     name = "multiclass"
     loss = SoftmaxLoss()
+    metrics: ClassVar = {name: each for name, each in CLASS_METRICS.items() if name != "precision"}
+    headline = ("accuracy", "balanced_accuracy", "roc_auc", "f1")
 
     @property
     def neutral_score(self) -> float:
@@ -66,3 +69,13 @@ class Multiclass(SingleLabel):
         scores = scores.astype(np.float64)
         total = scores.sum(axis=1, keepdims=True)
         return scores / np.maximum(total, 1) + np.maximum(1 - total, 0) / self.outputs
+
+    def evaluate(
+        self, truth: np.ndarray, answers: np.ndarray, outputs: np.ndarray
+    ) -> dict[str, float]:
+        return multiclass_metrics(truth, answers, outputs)
+
+    def calibration_events(
+        self, truth: np.ndarray, answers: np.ndarray, outputs: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        return truth == answers, outputs[np.arange(len(truth)), answers]

@@ -1,14 +1,20 @@
 """Several labels a bag."""
 
-from typing import Self
+from collections.abc import Sequence
+from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 
-from bagwise.errors import InputError
+from bagwise.errors import InputError, listed
 from bagwise.saved import saved
+from bagwise.tasks.base import Columns
 from bagwise.tasks.binary import LogisticLoss
-from bagwise.tasks.classification import Classification
+from bagwise.tasks.classification import Classification, check_threshold
+from bagwise.tasks.metrics import CLASS_METRICS, Metric, multilabel_metrics
 from bagwise.tasks.thresholds import rare_class_lifts
+
+_MOST_LABELS = 1000
 
 
 @saved("Multilabel")
@@ -17,6 +23,17 @@ class Multilabel(Classification):
 
     name = "multilabel"
     loss = LogisticLoss()
+    metrics = CLASS_METRICS | {"exact_match": Metric("exact match"), "micro_f1": Metric("micro F1")}
+    headline = ("micro_f1", "roc_auc", "exact_match", "accuracy")
+    label_name = "one of the labels"
+
+    @classmethod
+    def is_likely(cls, y: np.ndarray) -> bool:
+        return y.ndim == 2 or (y.dtype.kind not in "biuf" and _are_lists(pd.factorize(y)[1]))
+
+    @classmethod
+    def parse_labels(cls, y: np.ndarray) -> tuple[np.ndarray, tuple[str, ...]]:
+        return (y, ()) if y.ndim == 2 else _as_matrix(y)
 
     @classmethod
     def accepts(cls, y: np.ndarray) -> bool:
@@ -49,3 +66,82 @@ class Multilabel(Classification):
         pairs = zip(scores.T, targets.T, strict=True)
         each = [rare_class_lifts(np.c_[1 - p, p], np.c_[1 - t, t], weights) for p, t in pairs]
         return np.array([present / absent for absent, present in each])
+
+    def with_choices(self, y: np.ndarray, positive: Any, threshold: float | None) -> Self:
+        check_threshold(threshold)
+        return super().with_choices(y, positive, None)
+
+    def truth(self, y: np.ndarray) -> np.ndarray:
+        return y.astype(bool)
+
+    def answers(
+        self, outputs: np.ndarray, threshold: float | None = None, model: Any = None
+    ) -> np.ndarray:
+        return super().answers(outputs, model=model) if threshold is None else outputs >= threshold
+
+    def evaluate(
+        self, truth: np.ndarray, answers: np.ndarray, outputs: np.ndarray
+    ) -> dict[str, float]:
+        return multilabel_metrics(truth, answers, outputs)
+
+    def errors(self, truth: np.ndarray, answers: np.ndarray, outputs: np.ndarray) -> np.ndarray:
+        return np.fmax.reduce(np.where(truth != answers, np.abs(truth - outputs), np.nan), axis=1)
+
+    def model_columns(self, model: Any) -> np.ndarray:
+        return self.classes
+
+    def one_vs_rest(self, truth: np.ndarray, outputs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return truth, outputs
+
+    def instance_columns(self, marked: np.ndarray) -> list[int]:
+        return self.classes.tolist()
+
+    def describe(self, label_names: Sequence[str]) -> str:
+        return f"several labels a bag, {listed(self.class_names(label_names))}"
+
+    def summarise(self, truth: np.ndarray, label_names: Sequence[str]) -> dict[str, Any]:
+        names = self.class_names(label_names)
+        return {"classes": dict(zip(names, truth.sum(axis=0).tolist(), strict=True))}
+
+    def class_names(self, label_names: Sequence[str] = ()) -> list[str]:
+        return list(label_names) if len(label_names) == self.outputs else super().class_names()
+
+    def answer_names(self) -> list[str]:
+        return ["absent", "present"]
+
+    def label_columns(self, title: str, truth: np.ndarray, label_names: Sequence[str]) -> Columns:
+        return self.output_columns(title, truth.astype(np.int64), label_names)
+
+
+def _split_lists(labels: np.ndarray) -> list[list[str]]:
+    """Cut each label at the first of ; | and , that any of them holds."""
+    texts = [str(label) for label in labels]
+    mark = next((mark for mark in ";|" if any(mark in text for text in texts)), ",")
+    return [[part.strip(" []'\"") for part in text.split(mark)] for text in texts]
+
+
+def _are_lists(labels: np.ndarray) -> bool:
+    """Return whether labels combine shared parts. "Paris, France" and "Rome, Italy" do not."""
+    parts = [[part.casefold() for part in label] for label in _split_lists(labels)]
+    alone = {label[0] for label in parts if len(label) == 1}
+    return any(len(alone & set(label)) > 1 for label in parts) or (
+        len(parts) > len({part for label in parts for part in label})
+        and len({len(label) for label in parts}) > 1
+    )
+
+
+def _as_matrix(y: np.ndarray) -> tuple[np.ndarray, tuple[str, ...]]:
+    codes, labels = pd.factorize(y)
+    parts = _split_lists(labels)
+    names = {part.casefold(): part for label in reversed(parts) for part in label if part}
+    if not 2 <= len(names) <= _MOST_LABELS:
+        raise InputError(
+            f"Several labels a bag need from 2 to {_MOST_LABELS:,} names, separated by ; or | or a "
+            f"comma, or a --label for each 0/1 column; found {len(names):,}."
+        )
+    columns = {key: at for at, key in enumerate(sorted(names))}
+    matrix = np.zeros((len(labels) + 1, len(names)))
+    matrix[-1] = np.nan  # for the code -1: no label
+    for row, label in zip(matrix, parts, strict=False):
+        row[[columns[part.casefold()] for part in label if part]] = 1
+    return matrix[codes], tuple(names[key] for key in columns)

@@ -8,7 +8,8 @@ from bagwise.tasks.multiclass import Multiclass
 from bagwise.tasks.multilabel import Multilabel
 from bagwise.tasks.regression import Regression
 
-#: Of those for one type of estimator, the first that accepts the labels is taken.
+#: Of those for one type of estimator, the first that accepts the labels is taken. With no
+#: estimator, the first that finds them likely is.
 TASKS: list[type[Task]] = [
     Multilabel,
     Binary,
@@ -18,6 +19,6 @@ TASKS: list[type[Task]] = [
 
 
 def fit_task(y: np.ndarray, estimator_type: str) -> Task:
-    """Return the task that the labels `y` pose to a "classifier" or a "regressor"."""
+    """Return the task that the labels `y` pose to this type of estimator."""
     tasks = (task for task in TASKS if task.estimator_type == estimator_type)
     return next(task for task in tasks if task.accepts(y)).fit(y)

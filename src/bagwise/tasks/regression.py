@@ -3,17 +3,21 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, ClassVar, Self
 
 import numpy as np
+import pandas as pd
 
 from bagwise.errors import InputError
 from bagwise.saved import saved
 from bagwise.tasks.base import Task
 from bagwise.tasks.loss import Loss
+from bagwise.tasks.metrics import Metric, regression_metrics
 
 if TYPE_CHECKING:
     from torch import Tensor
+
+_FEW_VALUES, _SOME_VALUES, _BAGS_A_CLASS = 5, 20, 4
 
 
 @saved("SquaredLoss")
@@ -43,10 +47,28 @@ class Regression(Task):
     estimator_type = "regressor"
     loss = SquaredLoss()
     error_name = "root mean squared error"
-    classes = np.empty(0)
+    metrics: ClassVar = {
+        "mae": Metric("mean absolute error", True, (0, np.inf), has_units=True),
+        "rmse": Metric("root mean squared error", True, (0, np.inf), has_units=True),
+        "r2": Metric("R²", bounds=(-np.inf, 1)),
+    }
+    headline, compared = ("mae", "rmse", "r2"), ("r2",)
 
     centre: float
     spread: float
+
+    @classmethod
+    def is_likely(cls, y: np.ndarray) -> bool:
+        """Take fractions as amounts, and whole numbers unless they repeat as class codes do."""
+        counts = pd.Series(y.ravel()).dropna().infer_objects().value_counts()
+        if counts.index.dtype.kind not in "iuf" or len(counts) <= 2:
+            return False
+        values = counts.index.to_numpy(np.float64)
+        if (values != values.round()).any():
+            return True
+        numbered = values.min() in (0, 1) and np.ptp(values) == len(values) - 1 and counts.min() > 1
+        repeated = counts.mean() >= _BAGS_A_CLASS and (numbered or len(values) <= _SOME_VALUES)
+        return not repeated and len(values) > _FEW_VALUES
 
     @classmethod
     def fit(cls, y: np.ndarray) -> Self:
@@ -77,3 +99,8 @@ class Regression(Task):
 
     def mean_error(self, mean_loss: float) -> float:
         return (2 * mean_loss) ** 0.5 * self.spread
+
+    def evaluate(
+        self, truth: np.ndarray, answers: np.ndarray, outputs: np.ndarray
+    ) -> dict[str, float]:
+        return regression_metrics(truth, answers)

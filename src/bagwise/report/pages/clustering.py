@@ -1,7 +1,5 @@
 """The page of a clustering."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -14,7 +12,7 @@ from bagwise.errors import InputError
 from bagwise.evaluation.clustering import silhouette
 from bagwise.report import plots
 from bagwise.report.pages.rendering import render
-from bagwise.report.pictures import drawn
+from bagwise.report.pictures import Figure, svg_url
 from bagwise.report.plots.learning import MOST_DOTS
 from bagwise.report.wording import counted
 
@@ -27,15 +25,24 @@ _MOST_LABELS = 3
 
 
 def clustering_page(
-    clusterer: BagClusterer,
+    clusterer: "BagClusterer",
     dataset: Dataset,
     *,
     title: str = "",
     curves: Mapping[str, pd.DataFrame] | None = None,
 ) -> str:
-    """A map of the bags that `clusterer` was fitted on, a card for each cluster, and the loss.
+    """Return the HTML of a map of the bags, a card for each cluster, and training curves.
 
-    `curves` adds plots, by title, of tables from `training_curve` or `seed_curve`.
+    Parameters
+    ----------
+    clusterer : BagClusterer
+        A fitted one.
+    dataset : Dataset
+        The bags that it was fitted on.
+    title : str, default ""
+        What the data is called.
+    curves : dict of str to DataFrame, default None
+        More plots, by title, of tables from `training_curve` or `seed_curve`.
     """
     profiles, labels, bags = clusterer.describe(), clusterer.labels_, dataset.bags
     if len(labels) != len(bags):
@@ -43,11 +50,11 @@ def clustering_page(
     rng = np.random.default_rng(0)
     mapped = np.sort(rng.permutation(len(bags))[:MOST_DOTS])
     some, most = bags.take(mapped), _MOST_ROWS // len(mapped)
-    thinned = bool(some.sizes.sum() > _MOST_ROWS)
+    sampled = bool(some.sizes.sum() > _MOST_ROWS)
     parts = [some.take(at) for at in np.array_split(np.arange(len(some)), -(-len(some) // 64))]
     embeddings = (
         np.vstack([clusterer.transform(part.sample(most, rng)) for part in parts])
-        if thinned
+        if sampled
         else clusterer.transform(some)
     )
     quality = silhouette(embeddings, labels[mapped])
@@ -58,9 +65,9 @@ def clustering_page(
         dataset=dataset,
         verdict=_verdict(labels, quality),
         silhouette=quality,
-        map=drawn(plots.bag_map, embeddings, labels[mapped], size=(5.2, 4.0)),
+        map=svg_url(plots.bag_map, embeddings, labels[mapped], size=(5.2, 4.0)),
         mapped=len(mapped),
-        thinned=most if thinned else 0,
+        sampled=most if sampled else 0,
         clusters=len(cards),
         cards=[_card(row, dataset, labels) for row in cards[:_MOST_CARDS].to_dict("records")],
         figures=_figures({"Training loss": clusterer.embedder_.history_, **(curves or {})}),
@@ -86,10 +93,11 @@ def _card(row: dict[Any, Any], dataset: Dataset, labels: np.ndarray) -> dict[str
     return row | {"instances": int(np.median(dataset.bags.sizes[inside])), "labels": known}
 
 
-def _figures(tables: Mapping[str, pd.DataFrame]) -> list[tuple[str, str, str]]:
-    """Each measure of each table, against the table's first column."""
+def _figures(tables: Mapping[str, pd.DataFrame]) -> list[Figure]:
+    """Plot each metric of each table against the table's first column."""
+    curves = plots.training_curves
     return [
-        (title, drawn(partial(plots.training_curves, against=table.columns[0]), table, name), "")
+        (title, svg_url(partial(curves, against=table.columns[0]), table, name), "")
         for title, table in tables.items()
         for name in table.columns[1:]
         if table[name].notna().any()

@@ -12,11 +12,11 @@ _LONGEST_TEXT = 1000
 
 
 def render(template: str, **context: Any) -> str:
-    """Every value is escaped. So that no text can swell the page, it is also cut short."""
+    """Fill in a template. Every value is escaped, and cut short lest it swell the page."""
     return _environment().get_template(f"{template}.html").render(context)
 
 
-def _bounded(value: Any) -> Any:
+def _shorten(value: Any) -> Any:
     plain = isinstance(value, str) and not hasattr(value, "__html__")
     return wording.shortened(value, _LONGEST_TEXT) if plain else value
 
@@ -27,7 +27,7 @@ def _environment() -> Environment:
         loader=PackageLoader("bagwise.report"),
         autoescape=True,
         undefined=StrictUndefined,
-        finalize=_bounded,
+        finalize=_shorten,
         trim_blocks=True,
         lstrip_blocks=True,
     )

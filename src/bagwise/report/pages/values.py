@@ -16,8 +16,8 @@ _MOST_FIELDS = 4
 _FEW_COLUMNS = 12
 
 
-def summary(node: Node, path: str = "") -> str:
-    """The one row of `node`, which stands at `path`: its text first, then its numbers.
+def describe_values(node: Node, path: str = "") -> str:
+    """Spell the one row of `node`, which stands at `path`: its text first, then its numbers.
 
     A few of many numbers would say nothing, so those are left out unless they are sparse.
     """
@@ -27,7 +27,7 @@ def summary(node: Node, path: str = "") -> str:
     known = [(name, value) for name, value in fields if value is not None and value == value]
     known.sort(key=lambda field: not isinstance(field[1], str))
     words = [
-        f"{shortened(name, 24)}: {_spelled(value)}" if name else _spelled(value)
+        f"{shortened(name, 24)}: {_spell(value)}" if name else _spell(value)
         for name, value in known[:_MOST_FIELDS]
     ]
     return " · ".join([*words, "…"] if len(known) > _MOST_FIELDS else words)
@@ -47,7 +47,7 @@ def _numbers(node: Numbers) -> Iterator[tuple[str, Any]]:
 
 
 def _leaves(value: Any, path: str) -> Iterator[tuple[str, Any]]:
-    """Lists are left out: their items have lines of their own."""
+    """Yield a record's fields by path, without lists, whose items have lines of their own."""
     if isinstance(value, dict):
         # A header or a form field may come as {"name": "password", "value": ...}.
         named = any(is_secret(str(value.get(key))) for key in ("name", "key"))
@@ -58,7 +58,7 @@ def _leaves(value: Any, path: str) -> Iterator[tuple[str, Any]]:
         yield path, value
 
 
-def _spelled(value: Any) -> str:
+def _spell(value: Any) -> str:
     if isinstance(value, str):
         return shortened(scrub(pa.array([value], pa.large_string()))[0].as_py(), 70)
     if isinstance(value, float | np.floating):

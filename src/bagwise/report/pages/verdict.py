@@ -1,49 +1,43 @@
 """What a cross-validation found, in one sentence."""
 
-from __future__ import annotations
+from collections.abc import Callable
 
-from typing import TYPE_CHECKING
-
+from bagwise.evaluation.comparison import Comparison
+from bagwise.evaluation.cross_validation import CrossValidation
 from bagwise.report.wording import number, percent, score
-from bagwise.tasks.metrics import LOWER_IS_BETTER
 
-if TYPE_CHECKING:
-    from bagwise.evaluation.comparison import Comparison
-    from bagwise.evaluation.cross_validation import CrossValidation
-
-#: For each task, the measures that lead the page. The first decides the verdict.
-HEADLINES = {
-    "binary": ("accuracy", "roc_auc", "sensitivity", "specificity"),
-    "multiclass": ("accuracy", "balanced_accuracy", "roc_auc", "f1"),
-    "multilabel": ("micro_f1", "roc_auc", "exact_match", "accuracy"),
-    "regression": ("mae", "rmse", "r2"),
+_UNSEEN = "On bags it has not seen, the model"
+_RIGHT = "The model is right on {} of bags it has not seen"
+#: For a headline metric: how its figures are spelt, the claim, and what the baseline does.
+_CLAIMS: dict[str, tuple[Callable[[float], str], str, str]] = {
+    "accuracy": (percent, _RIGHT, "guessing the commonest class"),
+    "mae": (number, _UNSEEN + " is off by {} on average", "guessing the {}"),
+    "micro_f1": (score, _UNSEEN + " finds labels with an F1 of {}", "giving the same answer"),
 }
+_ANY_CLAIM = score, _UNSEEN + "'s {1} is {0}", "giving the same answer"
 _LEAK = ", but a leak in the data may have inflated this"
 
 
-def beats_baseline(result: CrossValidation, measure: str) -> bool:
-    """Whether the whole interval is on the good side of the baseline."""
-    row = result.summary.loc[measure]
-    if measure in LOWER_IS_BETTER:
+def beats_baseline(result: CrossValidation, metric: str) -> bool:
+    """Return whether the whole interval is on the good side of the baseline."""
+    row = result.summary.loc[metric]
+    if result.task_.metrics[metric].lower_is_better:
         return bool(row["high"] < row["baseline"])
     return bool(row["low"] > row["baseline"])
 
 
 def verdict(result: CrossValidation) -> str:
-    measure = HEADLINES[result.task][0]
-    mean, baseline = result.summary.loc[measure, ["mean", "baseline"]]
-    if result.task == "regression":
-        claim = f"On bags it has not seen, the model is off by {number(mean)} on average"
-        rival = f"{number(baseline)} for always guessing the mean"
-    elif result.task == "multilabel":
-        claim = f"On bags it has not seen, the model finds labels with an F1 of {score(mean)}"
-        rival = f"{score(baseline)} for always giving the same answer"
-    else:
-        claim = f"The model is right on {percent(mean)} of bags it has not seen"
-        rival = f"{percent(baseline)} for always guessing the commonest class"
-    if beats_baseline(result, measure):
+    """Compare the task's headline metric with the baseline's."""
+    task, metric = result.task_, result.task_.headline[0]
+    spell, claim, guess = _CLAIMS.get(metric, _ANY_CLAIM)
+    mean, baseline = map(spell, result.summary.loc[metric, ["mean", "baseline"]])
+    claim = claim.format(mean, task.metrics[metric].title)
+    rival = f"{baseline} for always {guess.format(task.baseline_name)}"
+    if beats_baseline(result, metric):
         return f"{claim}, against {rival}{_LEAK if result.leaks else ''}."
-    ranks = result.task != "regression" and beats_baseline(result, "roc_auc")
+    ranks = any(
+        task.metrics[name].chance and beats_baseline(result, name) for name in task.headline
+    )
     though = ", though it ranks bags better than chance" if ranks else ""
     return f"{claim}, not clearly better than {rival}{though}."
 

@@ -6,18 +6,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
+from sklearn.utils.extmath import randomized_svd
 
 from bagwise.errors import InputError, did_you_mean
-from bagwise.report.style import INK, colour, legend, literal, prepared
+from bagwise.evaluation.clustering import TITLES
+from bagwise.report.style import INK, colour, legend, literal, prepare_axes
+from bagwise.report.wording import capitalised
 
 MOST_DOTS = 5000
 _MOST_NAMED = 30
-_TITLES = {
-    "knn_accuracy": "3-NN accuracy",
-    "separation": "Separation ratio",
-    "train_separation": "Separation ratio in training",
-    "seeds": "Labelled seed bags",
-}
 
 
 def training_curves(
@@ -27,24 +24,37 @@ def training_curves(
     *,
     against: str = "step",
 ) -> Axes:
-    """The column `measure` against the column `against`, with a line for each named history.
+    """Plot one column of a history against another.
 
-    One table that has no column `measure` gives a line for each of its other columns.
+    Parameters
+    ----------
+    history : DataFrame, or dict of them by name
+        A `history_` or other table. Each of several gets a line.
+    measure : str, default "loss"
+        The column to plot. One table that lacks it gets a line for each column.
+    ax : Axes, default None
+        Where to draw. By default, on a new pyplot figure.
+    against : str, default "step"
+        The column along the x axis.
     """
     if not isinstance(history, pd.DataFrame):
         lines = {name: _line(frame, against, measure) for name, frame in history.items()}
     else:
         names = [measure] if measure in history else history.columns.drop(against, errors="ignore")
         lines = {name: _line(history, against, name) for name in names}
-    ax = prepared(ax, *(_TITLES.get(name, name.capitalize()) for name in (against, measure)))
+    ax = prepare_axes(ax, _title(against), _title(measure))
     drawn = [
         ax.plot(line, color=colour(at), linewidth=1.8, marker="o" if len(line) == 1 else "")[0]
         for at, line in enumerate(lines.values())
     ]
     ax.locator_params(nbins=5)
     if len(drawn) > 1:
-        legend(ax, drawn, [_TITLES.get(name, name) for name in lines])
+        legend(ax, drawn, [_title(name) if name in TITLES else name for name in lines])
     return ax
+
+
+def _title(column: str) -> str:
+    return capitalised(TITLES.get(column, column))
 
 
 def _line(frame: pd.DataFrame, x: str, y: str) -> pd.Series:
@@ -54,12 +64,22 @@ def _line(frame: pd.DataFrame, x: str, y: str) -> pd.Series:
 
 
 def bag_map(embeddings: np.ndarray, clusters: Any, ax: Axes | None = None) -> Axes:
-    """Up to 5,000 bags on the two main axes of their embedding, coloured by cluster or label."""
+    """Plot up to 5,000 bags on the first two principal components of their embedding.
+
+    Parameters
+    ----------
+    embeddings : array of [bags, width]
+        The output of `transform`.
+    clusters : array of [bags]
+        The clusters or labels to colour by.
+    ax : Axes, default None
+        Where to draw. By default, on a new pyplot figure.
+    """
     at = np.random.default_rng(0).permutation(len(embeddings))[:MOST_DOTS]
-    points, clusters = _flattened(np.asarray(embeddings)[at]), np.asarray(clusters)
+    points, clusters = _project(np.asarray(embeddings)[at]), np.asarray(clusters)
     codes, names = pd.factorize(clusters[at], sort=True)
     numbers = clusters[at] if clusters.dtype.kind == "i" else codes
-    ax = prepared(ax)
+    ax = prepare_axes(ax)
     size, colours = np.clip(9000 / len(at), 5, 36), [colour(number) for number in numbers]
     x, y = points.T
     ax.scatter(x, y, size, colours, alpha=0.7, linewidths=0, rasterized=len(at) > 500)
@@ -73,9 +93,7 @@ def bag_map(embeddings: np.ndarray, clusters: Any, ax: Axes | None = None) -> Ax
     return ax
 
 
-def _flattened(embeddings: np.ndarray) -> np.ndarray:
-    from sklearn.utils.extmath import randomized_svd
-
+def _project(embeddings: np.ndarray) -> np.ndarray:
     centred = embeddings.astype(np.float64) - embeddings.mean(axis=0)
     left, lengths, _ = randomized_svd(centred, 2, random_state=0)
     return np.pad(left * lengths, [(0, 0), (0, 2 - len(lengths))])

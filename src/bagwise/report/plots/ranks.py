@@ -4,14 +4,24 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from bagwise.report.style import COOL, FAINT, INK, MUTED, literal, prepared
+from bagwise.report.style import COOL, FAINT, INK, MUTED, literal, prepare_axes
 
 
 def critical_difference(ranks: pd.Series, difference: float, ax: Axes | None = None) -> Axes:
-    """Methods by mean rank, best first. A bar joins those less than `difference` apart."""
+    """Plot methods by mean rank, best first, with a bar joining those that do not differ.
+
+    Parameters
+    ----------
+    ranks : Series
+        Each method's mean rank.
+    difference : float
+        Nemenyi's critical difference.
+    ax : Axes, default None
+        Where to draw. By default, on a new pyplot figure.
+    """
     ranks = ranks.sort_values(kind="stable")
     values, count = ranks.to_numpy(float), len(ranks)
-    ax = prepared(ax, f"Mean rank (critical difference {difference:.2f})")
+    ax = prepare_axes(ax, f"Mean rank (critical difference {difference:.2f})")
     groups = _inseparable(values, difference)
     top = -0.5 - 0.4 * len(groups)
     ax.hlines(range(count), 1, values, FAINT, "dotted", linewidth=0.8)
@@ -34,7 +44,7 @@ def critical_difference(ranks: pd.Series, difference: float, ax: Axes | None = N
 
 
 def _inseparable(ranks: np.ndarray, difference: float) -> list[tuple[int, int]]:
-    """The first and last of each longest run of sorted ranks within `difference`.
+    """Find the first and last of each longest run of sorted ranks within `difference`.
 
     >>> _inseparable(np.array([1.0, 1.5, 2.2, 4.0]), 0.8)
     [(0, 1), (1, 2)]

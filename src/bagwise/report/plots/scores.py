@@ -1,19 +1,18 @@
 """Plots of out-of-fold predictions."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING
+from typing import cast
 
 import numpy as np
 from matplotlib.axes import Axes
+from sklearn.calibration import calibration_curve
+from sklearn.metrics import confusion_matrix, roc_curve
 
 from bagwise.errors import InputError
-from bagwise.report.style import COOL, COUNTS, FAINT, INK, colour, legend, literal, prepared
-from bagwise.tasks import metrics
-
-if TYPE_CHECKING:
-    from bagwise.evaluation.cross_validation import CrossValidation
+from bagwise.evaluation.cross_validation import CrossValidation
+from bagwise.report.style import COOL, COUNTS, FAINT, INK, colour, legend, literal, prepare_axes
+from bagwise.tasks.classification import Classification
+from bagwise.tasks.metrics import calibration_bins
 
 MOST_CURVES = 6
 MOST_CLASSES = 12
@@ -25,20 +24,28 @@ def roc(
     label_names: Sequence[str] = (),
     ax: Axes | None = None,
 ) -> Axes:
-    """The ROC curve of the positive class, or of the six commonest classes against the rest.
+    """Plot the ROC curve of the positive class, or of the six commonest against the rest.
 
-    Given several results by name, it has a curve for each, over all classes together.
+    Parameters
+    ----------
+    result : result of `cross_validate`, or dict of them by model name
+        A classifier's. Each of several gets one curve, over all classes together.
+    label_names : sequence of str, default ()
+        The names of a label matrix's columns.
+    ax : Axes, default None
+        Where to draw. By default, on a new pyplot figure.
     """
     if isinstance(result, Mapping):
-        curves = {name: [part.ravel() for part in _events(one)] for name, one in result.items()}
+        curves = {name: list(map(np.ravel, _one_vs_rest(one))) for name, one in result.items()}
     else:
-        truth, outputs = _events(result)
-        names = result.decision.names(label_names)
+        truth, outputs = _one_vs_rest(result)
+        names = result.task_.class_names(label_names)
         shown = np.argsort(-truth.sum(axis=0), kind="stable")[:MOST_CURVES]
         curves = {names[at]: [truth[:, at], outputs[:, at]] for at in np.sort(shown)}
-    ax = _square(prepared(ax, "False positive rate", "True positive rate"))
+    curves = {name: curve for name, curve in curves.items() if 0 < curve[0].mean() < 1}
+    ax = _square(prepare_axes(ax, "False positive rate", "True positive rate"))
     lines = [
-        ax.plot(*metrics.roc_curve(*curve), color=colour(at), linewidth=1.8)[0]
+        ax.plot(*roc_curve(*curve)[:2], color=colour(at), linewidth=1.8)[0]
         for at, curve in enumerate(curves.values())
     ]
     if len(lines) > 1:
@@ -47,29 +54,39 @@ def roc(
 
 
 def calibration(result: CrossValidation, ax: Axes | None = None) -> Axes:
-    """How often a stated probability came true. A dot's area follows its number of bags.
+    """Plot how often a stated probability came true. A dot's area follows its number of bags.
 
-    The probability is that of the positive class, of the predicted class, or of every label.
+    Parameters
+    ----------
+    result : result of `cross_validate`
+        A classifier's. It judges the positive class, the predicted class, or every label.
+    ax : Axes, default None
+        Where to draw. By default, on a new pyplot figure.
     """
-    truth, outputs = _events(result)
-    if result.task == "multiclass":
-        chosen = np.arange(len(truth)), result.answers
-        truth, outputs = truth[chosen], outputs[chosen]
-    stated, observed, counts = metrics.calibration_curve(truth.ravel(), outputs.ravel())
-    ax = _square(prepared(ax, "Stated probability", "Share that came true"))
+    events = _require_classes(result).calibration_events(
+        result.truth, result.answers, result.outputs
+    )
+    happened, probability = events[0].ravel(), events[1].ravel().clip(0, 1)
+    observed, stated = calibration_curve(happened, probability, pos_label=True, n_bins=10)
+    counts = np.unique(calibration_bins(probability), return_counts=True)[1]
+    ax = _square(prepare_axes(ax, "Stated probability", "Share that came true"))
     ax.plot(stated, observed, color=COOL, linewidth=1, alpha=0.5)
     ax.scatter(stated, observed, 8 + 130 * counts / counts.max(), COOL, linewidths=0, clip_on=False)
     return ax
 
 
 def confusion(result: CrossValidation, ax: Axes | None = None) -> Axes:
-    """Counts by true and predicted class, shaded by their share of the row.
+    """Plot counts by true and predicted class, shaded by their share of the row.
 
-    Past twelve classes, the rarest are merged. With several labels a bag, it counts all labels.
+    Parameters
+    ----------
+    result : result of `cross_validate`
+        A classifier's. Past twelve classes, the rarest are merged. Several labels are pooled.
+    ax : Axes, default None
+        Where to draw. By default, on a new pyplot figure.
     """
-    _require_classes(result)
-    truth, answers = result.truth.ravel(), result.answers.ravel()
-    names = ["absent", "present"] if result.task == "multilabel" else result.decision.names()
+    names = _require_classes(result).answer_names()
+    truth, answers = result.truth.ravel().astype(int), result.answers.ravel().astype(int)
     if len(names) > MOST_CLASSES:
         common = np.argsort(-np.bincount(truth, minlength=len(names)), kind="stable")
         kept = np.sort(common[: MOST_CLASSES - 1])
@@ -77,9 +94,9 @@ def confusion(result: CrossValidation, ax: Axes | None = None) -> Axes:
         merged[kept] = np.arange(len(kept))
         names = [*(names[at] for at in kept), f"{len(names) - len(kept)} others"]
         truth, answers = merged[truth], merged[answers]
-    counts = metrics.confusion(truth, answers, len(names))
+    counts = confusion_matrix(truth, answers, labels=np.arange(len(names)))
     shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
-    ax = prepared(ax, "Predicted", "True")
+    ax = prepare_axes(ax, "Predicted", "True")
     ax.pcolormesh(shares, cmap=COUNTS, vmin=0, vmax=1, edgecolors="white", linewidth=1)
     size = np.clip(230 / len(names) / (len(f"{counts.max():,}") + 1), 4, 14)
     for (row, column), count in np.ndenumerate(counts):
@@ -98,10 +115,18 @@ def confusion(result: CrossValidation, ax: Axes | None = None) -> Axes:
 
 
 def predicted_values(result: CrossValidation, ax: Axes | None = None) -> Axes:
-    """A regressor's predictions against the true values, for at most 5,000 bags."""
+    """Plot predicted against true values, for at most 5,000 bags.
+
+    Parameters
+    ----------
+    result : result of `cross_validate`
+        A regressor's.
+    ax : Axes, default None
+        Where to draw. By default, on a new pyplot figure.
+    """
     _require_values(result)
     at = np.random.default_rng(0).permutation(len(result.truth))[:MOST_POINTS]
-    ax = prepared(ax, "True value", "Predicted value")
+    ax = prepare_axes(ax, "True value", "Predicted value")
     dots = {"color": COOL, "alpha": 0.55, "linewidths": 0, "rasterized": len(at) > 500}
     ax.scatter(result.truth[at], result.answers[at], 16 if len(at) < 500 else 6, **dots)  # type: ignore[arg-type]
     middle = float(result.truth.mean())
@@ -111,9 +136,17 @@ def predicted_values(result: CrossValidation, ax: Axes | None = None) -> Axes:
 
 
 def errors(result: CrossValidation, ax: Axes | None = None) -> Axes:
-    """A histogram of a regressor's errors."""
+    """Plot a histogram of predicted less true values.
+
+    Parameters
+    ----------
+    result : result of `cross_validate`
+        A regressor's.
+    ax : Axes, default None
+        Where to draw. By default, on a new pyplot figure.
+    """
     _require_values(result)
-    ax = prepared(ax, "Predicted less true value", "Predictions")
+    ax = prepare_axes(ax, "Predicted less true value", "Predictions")
     bins = int(np.clip(2 * np.sqrt(len(result.truth)), 5, 40))
     ax.hist(result.answers - result.truth, bins, color=COOL, edgecolor="white", linewidth=0.5)
     ax.axvline(0, color=FAINT, linestyle="--", linewidth=1)
@@ -122,22 +155,18 @@ def errors(result: CrossValidation, ax: Axes | None = None) -> Axes:
 
 
 def _require_values(result: CrossValidation) -> None:
-    if result.task != "regression":
+    if len(result.classes):
         raise InputError("This plot is for a regression. For classes, use confusion.")
 
 
-def _require_classes(result: CrossValidation) -> None:
-    if result.task == "regression":
+def _require_classes(result: CrossValidation) -> Classification:
+    if not len(result.classes):
         raise InputError("This plot needs classes. For a regression, use predicted_values.")
+    return cast(Classification, result.task_)
 
 
-def _events(result: CrossValidation) -> tuple[np.ndarray, np.ndarray]:
-    """Whether each class came true, and its probability: [predictions, classes]."""
-    _require_classes(result)
-    if result.task == "multilabel":
-        return result.truth, result.outputs
-    columns = [result.decision.column] if result.task == "binary" else range(len(result.classes))
-    return result.truth[:, None] == np.array(columns), result.outputs[:, columns]
+def _one_vs_rest(result: CrossValidation) -> tuple[np.ndarray, np.ndarray]:
+    return _require_classes(result).one_vs_rest(result.truth, result.outputs)
 
 
 def _square(ax: Axes) -> Axes:

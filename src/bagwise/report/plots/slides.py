@@ -1,15 +1,14 @@
 """Values at the positions of a slide's patches."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 from matplotlib.axes import Axes
+from scipy.spatial import KDTree
 
 from bagwise.errors import InputError
-from bagwise.report.style import HEAT, prepared
+from bagwise.report.style import HEAT, prepare_axes
 
 _MOST_CELLS = 200  # along a side
 
@@ -26,8 +25,6 @@ class Grid:
 
     @classmethod
     def of(cls, coords: Any) -> Self:
-        from scipy.spatial import KDTree
-
         coords = np.asarray(coords, dtype=np.float64)
         if coords.ndim != 2 or coords.shape[1] != 2 or not np.isfinite(coords).all(axis=1).any():
             raise InputError(f"Expected positions as [patches, 2]; got shape {coords.shape}.")
@@ -47,17 +44,24 @@ class Grid:
         return self.cells.max(axis=0) + 1
 
     def image(self, values: np.ndarray) -> np.ndarray:
-        """Each cell's highest value, so that one striking patch stays visible. NaN if empty."""
+        """Return each cell's highest value, so that one striking patch shows, or else NaN."""
         image = np.full(self.size[::-1], np.nan)
         np.fmax.at(image, tuple(self.cells[self.placed].T[::-1]), values[self.placed])
         return image
 
 
 def heatmap(coords: Any, values: Any, ax: Axes | None = None) -> Axes:
-    """One value for each patch, at its (x, y) position, with a colour bar.
+    """Plot a value at each patch's position, with a colour bar.
 
-    Values from 0 to 1, such as a column of `predict_instances`, keep that scale. Signed ones,
-    such as contributions, are centred on zero, and a cell shows the one farthest from it.
+    Parameters
+    ----------
+    coords : array of [patches, 2]
+        Each patch's x and y.
+    values : array of [patches]
+        Probabilities keep the scale from 0 to 1. Signed values, such as contributions, are
+        centred on zero, and a cell shows the one farthest from it.
+    ax : Axes, default None
+        Where to draw. By default, on a new pyplot figure.
     """
     grid, values = Grid.of(coords), np.asarray(values, dtype=np.float64)
     if values.shape != grid.placed.shape:
@@ -69,7 +73,7 @@ def heatmap(coords: Any, values: Any, ax: Axes | None = None) -> Axes:
         image = np.where(-lowest > image, lowest, image)
         scale = {"cmap": "coolwarm", "vmin": -reach, "vmax": reach}
     (left, top), (right, bottom) = grid.corner + grid.step * (np.array([[0, 0], grid.size]) - 0.5)
-    ax = prepared(ax)
+    ax = prepare_axes(ax)
     shown = ax.imshow(
         image, origin="upper", interpolation="nearest", extent=(left, right, bottom, top), **scale
     )
