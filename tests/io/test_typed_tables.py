@@ -100,3 +100,22 @@ def test_bytes_are_ids_and_a_tensor_is_a_vector(tmp_path):
     )
     data = bw.read(tmp_path / "a.parquet", bag="bag")
     assert (data.bags.ids.tolist(), lists(data)) == (["p1", "00ff"], [[[1, 2]], [[3, 4]]])
+
+
+def test_a_table_far_from_the_corner_costs_only_its_own_cells(tmp_path):
+    book = openpyxl.Workbook()
+    for row, cells in enumerate([["bag", "x", "label"], ["a", 1.5, 1], [None, 2, 1]], 1_000_000):
+        for column, cell in enumerate(cells, 16_000):
+            book.active.cell(row, column, cell)
+    book.active.merge_cells(None, 1_000_001, 16_000, 1_000_002, 16_000)
+    assert lists(read(book, tmp_path)) == [[[1.5], [2]]]
+    book.active.cell(1_000_002, 16_001, "lost")
+    with pytest.raises(bw.InputError, match="row 1,000,002: column 'x'"):
+        read(book, tmp_path)
+
+
+def test_periods_and_intervals_are_text():
+    months = pd.period_range("2024-01", periods=2, freq="M")
+    frame = pd.DataFrame({"bag": [1, 2], "month": months, "band": pd.cut([1, 7], [0, 5, 10])})
+    for bags in (bw.read(frame, bag="bag").bags, bw.Bags.from_table(frame, "bag")):
+        assert bags[1] == [{"month": "2024-02", "band": "(5, 10]"}]

@@ -35,7 +35,7 @@ _SIGNS = (b"@", b"=", b"%", b"Bearer ", b"Basic ")
 
 
 def is_secret(name: str, *, numeric: bool = False) -> bool:
-    """Whether a field of this name holds a credential; if `numeric`, even when that is a number.
+    """Return whether a field of this name holds a credential; if `numeric`, even as a number.
 
     >>> is_secret("api_key"), is_secret("passenger")
     (True, False)
@@ -47,7 +47,7 @@ def is_secret(name: str, *, numeric: bool = False) -> bool:
 
 
 def scrub(strings: pa.Array) -> pa.Array:
-    """The strings without the user names, passwords and tokens of any URLs in them.
+    """Remove the user names, passwords and tokens from any URLs in the strings.
 
     >>> scrub(pa.array(["http://ann:pw@example.org/?q=1&token=abc"])).to_pylist()
     ['http://example.org/?q=1&token=']
@@ -65,5 +65,5 @@ def scrub(strings: pa.Array) -> pa.Array:
 
 
 def scrubbed(text: Text) -> Text:
-    """A column after `scrub`."""
+    """Apply `scrub` to a column."""
     return respelled(text, scrub)

@@ -42,7 +42,6 @@ class HintedNumbers(Numbers):
 
 def find_hints(node: Node) -> Mapping[str, Hint]:
     """Return the hints of the rows in `node`, however deep its bags nest."""
-    if isinstance(node, Bag):
-        return find_hints(node.child)
+    node = node.leaf if isinstance(node, Bag) else node
     numbers = node.numbers if isinstance(node, Record) else node
     return numbers.hints if isinstance(numbers, HintedNumbers) else {}

@@ -79,7 +79,7 @@ class Json(Record):
         return self.fields[name]
 
     def key_names(self) -> tuple[str, ...]:
-        """The keys of the objects at this depth."""
+        """Return the keys of the objects at this depth."""
         keys = self.members[1].keys
         return tuple(keys.levels.take(np.unique(keys.codes[keys.codes >= 0])).to_pylist())
 
@@ -88,7 +88,7 @@ class Json(Record):
         return Json(record.numbers, record.fields)
 
     def followed_by(self, other: Json) -> Json:
-        """These rows, then those of `other`."""
+        """Return these rows, then those of `other`."""
         if not len(self) or not len(other):
             return self if len(self) else other
         (first, child), (second, more) = self.members, other.members

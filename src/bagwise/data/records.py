@@ -42,7 +42,7 @@ _TYPES = {
 
 
 def bags_from_records(items: Sequence[Any], ids: Any = None) -> Bags:
-    """A bag for each item. A list is a bag of instances, and any other value is one record.
+    """Make a bag of each item. A list is a bag of instances, and any other value is one record.
 
     Nothing is inferred and nothing is lost, except the credentials in URLs.
 
@@ -119,7 +119,7 @@ def _pack(values: list[Any], place: _Place) -> Json:
 def _members(
     holders: list[Any], types: np.ndarray, offsets: np.ndarray, place: _Place
 ) -> tuple[list[Any], _Place]:
-    """The next depth: the items and values of the lists and objects at this one."""
+    """Return the next depth: the items and values of the lists and objects at this one."""
     sizes = np.diff(offsets)
     if place.depth >= MOST_DEPTH:
         place.refuse(int((types >= LIST).argmax()), f"is nested more than {MOST_DEPTH} deep.")
@@ -141,7 +141,7 @@ def _members(
 
 
 def _types(values: list[Any], place: _Place) -> np.ndarray:
-    """The type of each value. Values of other Python types are replaced by plain ones."""
+    """Return each value's type, and replace values of other Python types by plain ones."""
     types = np.fromiter(map(_TYPES.get, map(type, values), repeat(_OTHER)), np.int8, len(values))
     for row in np.flatnonzero(types == _OTHER).tolist():
         values[row] = value = _plain(values[row])
@@ -189,7 +189,7 @@ def _numbers(values: list[Any], numeric: np.ndarray, place: _Place) -> np.ndarra
 
 
 def _text(strings: list[str], rows: np.ndarray) -> Text:
-    """A column that has `strings` where `rows` is true."""
+    """Return a column that has `strings` where `rows` is true."""
     try:
         text = Text.of(strings)
     except UnicodeEncodeError:  # half of a surrogate pair, as a truncated emoji leaves

@@ -26,11 +26,15 @@ def plain_columns(name: str, cells: Cells) -> dict[str, Cells]:
     A duration is seconds, a moment is ISO text in UTC, and equally long vectors, such as
     embeddings, are a column for each position.
     """
-    uuids = getattr(cells.type, "extension_name", "") == "arrow.uuid"
-    if isinstance(cells.type, pa.BaseExtensionType):
-        cells = cells.cast(cells.type.storage_type)
-    if pa.types.is_dictionary(cells.type):
-        cells = cells.cast(cells.type.value_type)
+    kind = cells.type.value_type if pa.types.is_dictionary(cells.type) else cells.type
+    extension = getattr(kind, "extension_name", "")
+    if extension.startswith("pandas."):  # periods and intervals
+        if kind != cells.type:  # Arrow cannot cast these categories
+            parts = getattr(cells, "chunks", [cells])
+            cells = pa.chunked_array([part.dictionary.take(part.indices) for part in parts], kind)
+        cells = pa.array(pd.Series(cells.to_pandas()).astype("string"))
+    else:
+        cells = cells.cast(kind.storage_type if extension else kind)
     kind = cells.type
     if pa.types.is_decimal(kind) or kind in (pa.null(), pa.float16()):
         cells = cells.cast(pa.float64())
@@ -41,7 +45,7 @@ def plain_columns(name: str, cells: Cells) -> dict[str, Cells]:
     elif pa.types.is_temporal(kind) or kind == pa.string_view():
         cells = cells.cast(pa.large_string())
     elif kind in (pa.binary(), pa.large_binary()) or pa.types.is_fixed_size_binary(kind):
-        spelt = [raw and _spell_bytes(raw, uuids) for raw in cells.to_pylist()]
+        spelt = [raw and _spell_bytes(raw, extension == "arrow.uuid") for raw in cells.to_pylist()]
         cells = pa.array(spelt, pa.large_string())
     item = getattr(kind, "value_type", pa.null())
     if not (pa.types.is_floating(item) or pa.types.is_integer(item)) or cells.null_count:

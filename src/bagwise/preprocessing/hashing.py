@@ -23,7 +23,7 @@ for _stand_in, _run in enumerate(
 
 
 def bytes_of(strings: pa.Array) -> tuple[np.ndarray, np.ndarray]:
-    """All the strings' bytes end to end, and the offsets where each starts."""
+    """Return all the strings' bytes end to end, and the offsets where each starts."""
     strings = strings.cast(pa.large_string())
     _, positions, content = strings.buffers()
     if not len(strings) or content is None:
@@ -33,7 +33,7 @@ def bytes_of(strings: pa.Array) -> tuple[np.ndarray, np.ndarray]:
 
 
 def trigram_codes(content: np.ndarray, offsets: np.ndarray) -> np.ndarray:
-    """For each byte, it and its neighbours as one number. A mark stands beyond each end."""
+    """Pack each byte and its neighbours into one number. A mark stands beyond each end."""
     filled = offsets[1:] > offsets[:-1]
     before, after = np.roll(content, 1), np.roll(content, -1)
     before[offsets[:-1][filled]] = _START
@@ -42,7 +42,7 @@ def trigram_codes(content: np.ndarray, offsets: np.ndarray) -> np.ndarray:
 
 
 def trigrams(strings: pa.Array) -> Matrix:
-    """Each string's hashed trigram counts, divided by the square root of their number.
+    """Return each string's hashed trigram counts, divided by the square root of their number.
 
     >>> trigrams(pa.array(["salt", ""])).sum(axis=1)
     array([2., 0.], dtype=float32)
@@ -57,12 +57,12 @@ def trigrams(strings: pa.Array) -> Matrix:
 
 
 def fine_trigrams(content: np.ndarray, offsets: np.ndarray) -> Matrix:
-    """The counts of each string's trigrams, in `FINE_SLOTS`."""
+    """Count each string's trigrams, in `FINE_SLOTS`."""
     return counted(trigram_codes(content, offsets) * _MIXER, offsets)
 
 
 def grams(content: np.ndarray, offsets: np.ndarray) -> Matrix:
-    """The counts of each string's runs of 3 and of 5 bytes, in `FINE_SLOTS`."""
+    """Count each string's runs of 3 and of 5 bytes, in `FINE_SLOTS`."""
     codes = trigram_codes(content, offsets) * _MIXER
     filled = offsets[1:] > offsets[:-1]
     before, after = np.roll(codes, 1), np.roll(codes, -1)
@@ -73,7 +73,7 @@ def grams(content: np.ndarray, offsets: np.ndarray) -> Matrix:
 
 
 def words(content: np.ndarray, offsets: np.ndarray) -> Matrix:
-    """The counts of each string's runs of lower-case letters and of bytes beyond ASCII."""
+    """Count each string's runs of lower-case letters and of bytes beyond ASCII."""
     letter = (content - np.uint8(ord("a")) < 26) | (content > 127)
     continues = np.roll(letter, 1)
     continues[offsets[:-1][offsets[:-1] < len(content)]] = False
@@ -86,7 +86,7 @@ def words(content: np.ndarray, offsets: np.ndarray) -> Matrix:
 
 
 def shapes(content: np.ndarray, offsets: np.ndarray) -> Matrix:
-    """The `grams` of each string with every run of letters or digits cut to one: "aA0/a.a"."""
+    """Count the `grams` of each string with every run of letters or digits cut to one: "aA0/a"."""
     shape = _SHAPES.take(content)
     changes = (shape != np.roll(shape, 1)) | (np.arange(256) == _SHAPES).take(content)
     changes[offsets[:-1][offsets[:-1] < len(content)]] = True
@@ -95,12 +95,12 @@ def shapes(content: np.ndarray, offsets: np.ndarray) -> Matrix:
 
 
 def mixed(hashes: np.ndarray) -> np.ndarray:
-    """32-bit numbers, scrambled so that their high bits depend on all the others."""
+    """Scramble 32-bit numbers, so that their high bits depend on all the others."""
     return (hashes ^ hashes >> np.uint32(15)) * _MIXER
 
 
 def counted(hashes: np.ndarray, offsets: np.ndarray) -> Matrix:
-    """How often each run of 32-bit hashes falls in each of `FINE_SLOTS`."""
+    """Count how often each run of 32-bit hashes falls in each of `FINE_SLOTS`."""
     # Sorting all rows at once is several times faster than letting SciPy sort each.
     rows = np.repeat(np.arange(len(offsets) - 1) * FINE_SLOTS, np.diff(offsets))
     cells = np.sort(rows + (hashes >> _SHIFT))
@@ -112,14 +112,14 @@ def counted(hashes: np.ndarray, offsets: np.ndarray) -> Matrix:
 
 
 def class_counts(strings: pa.Array, classes: np.ndarray) -> np.ndarray:
-    """[strings, classes]: how many bytes of each class a string has. `classes` maps the bytes."""
+    """Count each string's bytes of each class: [strings, classes]. `classes` maps the bytes."""
     content, offsets = bytes_of(strings)
     ones = np.ones(len(content), np.float32)
     return csr_rows(ones, classes.take(content), offsets, int(classes.max()) + 1).toarray()
 
 
 def byte_classes(*members: str) -> np.ndarray:
-    """A table for `class_counts`: a class for each string of characters, and a last for others."""
+    """Make a table for `class_counts`: a class for each string, and a last for other bytes."""
     classes = np.full(256, len(members), np.int32)
     for number, characters in enumerate(members):
         classes[list(characters.encode())] = number

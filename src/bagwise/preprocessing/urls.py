@@ -45,7 +45,8 @@ def holds_urls(text: Text) -> bool:
 
 
 def parse(strings: pa.Array) -> Urls:
-    """
+    """Split URLs into their parts.
+
     >>> urls = parse(pa.array(["HTTP://ann:pw@Bücher.example:81/a/b?x=1", "[::1]/c"]))
     >>> urls.host.to_pylist(), urls.port.to_pylist(), urls.path.to_pylist()
     (['xn--bcher-kva.example', '[::1]'], ['81', ''], ['a/b', 'c'])
@@ -63,7 +64,7 @@ def parse(strings: pa.Array) -> Urls:
 
 
 def split_authority(authority: pa.Array) -> tuple[pa.Array, pa.Array]:
-    """The host, in its one spelling, and the port of each `user@host:port`."""
+    """Return the host, in its one spelling, and the port of each `user@host:port`."""
     host, port = authority, pa.repeat(pa.scalar("", authority.type), len(authority))
     if (marked := pc.match_substring_regex(authority, "[:@]")).true_count:
         parts = pc.extract_regex(authority.filter(marked), "(?s)" + _AUTHORITY)
@@ -76,7 +77,7 @@ def split_authority(authority: pa.Array) -> tuple[pa.Array, pa.Array]:
 
 
 def registrable_domains(hosts: pa.Array) -> pa.Array:
-    """The name that someone registered, by the Public Suffix List. An address stands for itself.
+    """Return the registered name, by the Public Suffix List. An address stands for itself.
 
     >>> registrable_domains(pa.array(["a.b.example.co.uk", "10.0.0.1", "printer"])).to_pylist()
     ['example.co.uk', '10.0.0.1', 'printer']
@@ -95,7 +96,7 @@ def _suffixes() -> Any:
 
 
 def _cut(strings: pa.Array, mark: str) -> tuple[pa.Array, pa.Array]:
-    """What comes before the first `mark`, and what comes after it."""
+    """Return what comes before the first `mark`, and what comes after it."""
     pieces = pc.split_pattern(strings, mark, max_splits=1)
     offsets = pieces.offsets.to_numpy()
     last = offsets[1:] - 1

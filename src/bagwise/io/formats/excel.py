@@ -7,6 +7,8 @@ from collections.abc import Collection
 from datetime import timedelta
 from typing import Any
 
+import numpy as np
+
 from bagwise.errors import InputError, did_you_mean, listed, require
 from bagwise.io.formats.csv_layout import Row, layout_of_rows
 from bagwise.io.formats.parquet import typed_table
@@ -30,7 +32,7 @@ def read_excel(
         title = _choose_sheet(book, source.name, sheet, wanted)
         merges = b"opendocument" not in data[:100] and b"xl/workbook.bin" not in data
         chosen = book.get_sheet_by_name(title, load_merged_cells=merges)
-        rows = [list(map(_plain, row)) for row in chosen.to_python(skip_empty_area=False)]
+        rows = [list(map(_plain, row)) for row in chosen.to_python()]
     except InputError:
         raise
     except (calamine.CalamineError, zipfile.BadZipFile, zlib.error, *_ZIP_ERRORS) as error:
@@ -41,16 +43,18 @@ def read_excel(
             ) from error
         raise damaged(source.name, "Excel", error) from error
     name = f"{source.name}, sheet {title!r}"
+    top, left = chosen.start or (0, 0)
+    merged = np.reshape(chosen.merged_cell_ranges or [], (-1, 4)).astype(int) - [top, left] * 2
     # A cell merged downwards shows its value on every row that it spans. A title spans columns too.
-    tall = [(start, end) for start, end in chosen.merged_cell_ranges or () if start[0] < end[0]]
-    _fill_merged(rows, [(start, end) for start, end in tall if start[1] == end[1]])
+    tall = merged[(merged[:, 0] < merged[:, 2]) & (merged >= 0).all(axis=1)]
+    _fill_merged(rows, tall[tall[:, 1] == tall[:, 3]])
     shown = (["" if cell is None else str(cell) for cell in row] for row in rows)
     layout = layout_of_rows((Row(at, at, row) for at, row in enumerate(shown, 1)), name, wanted)
-    _fill_merged(rows, [(start, end) for start, end in tall if start[0] >= layout.skip])
+    _fill_merged(rows, tall[tall[:, 0] >= layout.skip])
     names = layout.names(wanted)
     columns = ([row[at] for row in rows[layout.skip :]] for at in range(len(names)))
     table = typed_table(name, "Excel", names, columns)
-    table.locate = lambda record: f"row {layout.skip + record + 1:,}"
+    table.locate = lambda record: f"row {top + layout.skip + record + 1:,}"
     if len(book.sheet_names) > 1:
         table.notes.append(f"Read the sheet {title!r}.")
     return layout.annotate(table)
@@ -64,8 +68,8 @@ def _plain(cell: Any) -> str | float | None:
     return cell if isinstance(cell, int) else str(cell) or None
 
 
-def _fill_merged(rows: list[list[Any]], ranges: list[Any]) -> None:
-    for (top, left), (bottom, right) in ranges:
+def _fill_merged(rows: list[list[Any]], ranges: np.ndarray) -> None:
+    for top, left, bottom, right in ranges:
         for row in rows[top : bottom + 1]:
             row[left : right + 1] = rows[top][left : left + 1] * len(row[left : right + 1])
 

@@ -111,6 +111,7 @@ def _parse_one(date: str) -> np.datetime64:
     if re.match(r"\d{4}\D(1[3-9]|[2-9]\d)", date):  # pandas would swap this month with the day
         return np.datetime64("NaT", "us")
     try:
+        date = re.sub(r"(?<=:\d\d),(?=\d)", ".", date)  # pandas 2 drops what follows this comma
         return pd.Timestamp(date).to_datetime64().astype("datetime64[us]")
     except (ValueError, OverflowError):
         return np.datetime64("NaT", "us")
@@ -125,6 +126,6 @@ def to_iso(text: Text, order: str | None) -> Text:
     known = ~np.isnan(seconds)
     unit = "us" if (seconds[known] % 1).any() else "s" if (seconds[known] % 86400).any() else "D"
     moments = np.round(seconds[known] * 1e6).astype(np.int64).view("datetime64[us]")
-    spelt = pa.array(np.datetime_as_string(moments.astype(f"M8[{unit}]")), levels.type)
-    spelt = pc.replace_substring(spelt, "T", " ")
+    spelt = pa.array(np.datetime_as_string(moments.astype(f"M8[{unit}]")))
+    spelt = pc.replace_substring(spelt, "T", " ").cast(levels.type)
     return respelled(text, lambda _: pc.replace_with_mask(levels, known, spelt))
