@@ -86,8 +86,10 @@ def test_users_text_is_neither_markup_nor_an_escape(cli, cells, monkeypatch):
 )
 def test_light_commands_import_nothing_heavy(cells, tmp_path, line, unwanted):
     code = (
-        "import atexit, sys; from bagwise.cli.app import main;"
-        f"atexit.register(lambda: print(set({unwanted.split()}) & set(sys.modules))); main()"
+        # Older versions of Typer import Rich themselves.
+        f"import atexit, sys, typer; unwanted = set({unwanted.split()}) - set(sys.modules);"
+        "from bagwise.cli.app import main;"
+        "atexit.register(lambda: print(unwanted & set(sys.modules))); main()"
     )
     command = [sys.executable, "-c", code, *line.split()]
     ran = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True)

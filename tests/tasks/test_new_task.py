@@ -154,7 +154,10 @@ def test_the_command_line_offers_a_new_task(add_task, tmp_path, monkeypatch, cap
     data = "n.csv --bag bag --label n --task counts"
     assert "There is no task 'counts'" in run(f"inspect {data}").err
 
-    add_task(RegressorCounts)
+    add_task(Counts)
+    assert "auto has no counter" in run(f"evaluate {data}").err
+
+    TASKS[0] = RegressorCounts
     for cls in (RegressorCounts, PoissonLoss):  # what `@saved` does
         monkeypatch.setitem(CLASSES, cls.__name__, cls)
     assert json.loads(run(f"inspect {data} --json").out)["task"] == "counts"

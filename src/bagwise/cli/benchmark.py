@@ -11,7 +11,7 @@ from bagwise.cli.options import Device, RunOptions, Seed, flag, option
 from bagwise.cli.terminal import say, show
 
 if TYPE_CHECKING:
-    from bagwise.reproduce.cells import BenchmarkResult
+    from bagwise.reproduce.tables import BenchmarkResult
 
 
 @dataclass(frozen=True)

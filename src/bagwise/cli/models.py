@@ -54,7 +54,12 @@ def make_predictors(
     dataset: "Dataset",
 ) -> dict[str, Any]:
     """Make and configure the named models, as estimators of this type."""
+    from sklearn.utils import get_tags
+
     models = {name: make_model(name, regression=estimator_type == "regressor") for name in names}
+    for name, model in models.items():
+        if get_tags(model).estimator_type != estimator_type:
+            raise InputError(f"{name} has no {estimator_type}, which this task needs.")
     configure(models, options, reading, dataset)
     return models
 

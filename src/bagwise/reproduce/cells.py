@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import partial
 from pathlib import Path
@@ -30,19 +30,6 @@ class Cell:
     def path(self, folder: Path) -> Path:
         key = json.dumps([__version__, self.settings], sort_keys=True).encode()
         return folder / f"{self.dataset}.{self.method}.{hashlib.sha256(key).hexdigest()[:12]}.json"
-
-
-@dataclass
-class BenchmarkResult:
-    """What a benchmark gives, ready to be written."""
-
-    #: A row for each dataset and method.
-    results: pd.DataFrame
-    markdown: str
-    #: By the file name that the Markdown links to: mean ranks and the critical difference.
-    rankings: dict[str, tuple[pd.Series, float]] = field(default_factory=dict)
-    #: By file name: the two columns to plot, and each method's table of them.
-    curves: dict[str, tuple[str, str, dict[str, pd.DataFrame]]] = field(default_factory=dict)
 
 
 def choose(wanted: Sequence[str], known: Sequence[str], what: str) -> list[str]:
@@ -88,17 +75,6 @@ def run_cells(
     if not rows:
         raise InputError(" ".join(["There is no result to show.", *notes]))
     return pd.DataFrame(rows), notes
-
-
-def curves_by_method(results: pd.DataFrame, dataset: str, column: str) -> dict[str, pd.DataFrame]:
-    """Return each method's curve on one dataset, where it has one."""
-    rows = results[results["dataset"] == dataset].set_index("method").get(column, {})
-    return {name: pd.DataFrame(curve) for name, curve in rows.items() if isinstance(curve, dict)}
-
-
-def average_curves(curves: Sequence[pd.DataFrame], against: str) -> dict[str, list[float]]:
-    """Average several folds' curves, as JSON values."""
-    return pd.concat(curves).groupby(against, as_index=False).mean().to_dict("list")
 
 
 def _run(evaluate: Callable[[Cell], Outcome], cell: Cell, path: Path) -> str | None:

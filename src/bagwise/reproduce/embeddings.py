@@ -16,15 +16,8 @@ from bagwise.estimators.embedding.embedder import BagEmbedder
 from bagwise.evaluation import clustering
 from bagwise.evaluation.splits import Split, shuffled
 from bagwise.reproduce import tables
-from bagwise.reproduce.cells import (
-    BenchmarkResult,
-    Cell,
-    Outcome,
-    average_curves,
-    choose,
-    curves_by_method,
-    run_cells,
-)
+from bagwise.reproduce.cells import Cell, Outcome, choose, run_cells
+from bagwise.reproduce.tables import BenchmarkResult, average_curves, curves_by_method
 from bagwise.tasks.registry import fit_task
 
 _MAGNET_GRID = {"margin": [0.0, 0.1, 0.5], "refresh": [5, 10, 25, 70]}

@@ -12,15 +12,8 @@ from bagwise.estimators.registry import make_model
 from bagwise.evaluation.cross_validation import cross_validate
 from bagwise.evaluation.instances import instance_auc
 from bagwise.reproduce import tables
-from bagwise.reproduce.cells import (
-    BenchmarkResult,
-    Cell,
-    Outcome,
-    average_curves,
-    choose,
-    curves_by_method,
-    run_cells,
-)
+from bagwise.reproduce.cells import Cell, Outcome, choose, run_cells
+from bagwise.reproduce.tables import BenchmarkResult, average_curves, curves_by_method
 
 #: Changes to the paper's recipe.
 _VARIANTS: dict[str, dict[str, Any]] = {

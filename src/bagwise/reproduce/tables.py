@@ -1,12 +1,37 @@
-"""Results as Markdown, with each printed figure in brackets after ours."""
+"""Results as curves and Markdown, with each printed figure in brackets after ours."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
 
 from bagwise import datasets
 from bagwise.evaluation.comparison import Ranking, rank_methods
+
+
+@dataclass
+class BenchmarkResult:
+    """What a benchmark gives, ready to be written."""
+
+    #: A row for each dataset and method.
+    results: pd.DataFrame
+    markdown: str
+    #: By the file name that the Markdown links to: mean ranks and the critical difference.
+    rankings: dict[str, tuple[pd.Series, float]] = field(default_factory=dict)
+    #: By file name: the two columns to plot, and each method's table of them.
+    curves: dict[str, tuple[str, str, dict[str, pd.DataFrame]]] = field(default_factory=dict)
+
+
+def curves_by_method(results: pd.DataFrame, dataset: str, column: str) -> dict[str, pd.DataFrame]:
+    """Return each method's curve on one dataset, where it has one."""
+    rows = results[results["dataset"] == dataset].set_index("method").get(column, {})
+    return {name: pd.DataFrame(curve) for name, curve in rows.items() if isinstance(curve, dict)}
+
+
+def average_curves(curves: Sequence[pd.DataFrame], against: str) -> dict[str, list[float]]:
+    """Average several folds' curves, as JSON values."""
+    return pd.concat(curves).groupby(against, as_index=False).mean().to_dict("list")
 
 
 def join_printed(results: pd.DataFrame, paper: str, names: Mapping[str, str]) -> pd.DataFrame:

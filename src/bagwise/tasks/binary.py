@@ -100,7 +100,7 @@ class Binary(SingleLabel):
         return scores if self.column else 1 - scores
 
     def with_choices(self, y: np.ndarray, positive: Any, threshold: float | None) -> Self:
-        """Where neither the user nor the names say which class is positive, take the rarer."""
+        """Take the rarer class as positive, where neither the user nor the names say which is."""
         check_threshold(threshold)
         return self.with_positive(positive, lambda: len(y) - 2.0 * self.codes(y).sum())
 

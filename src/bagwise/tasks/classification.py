@@ -88,8 +88,7 @@ class Classification(Task):
         return self.answers(outputs, threshold, model), outputs
 
     def count_trials(self, truth: np.ndarray, groups: np.ndarray | None) -> dict[str, float]:
-        proportions = (name for name, metric in self.metrics.items() if not metric.lower_is_better)
-        return dict.fromkeys(proportions, len(truth))
+        return {name: len(truth) for name, metric in self.metrics.items() if metric.is_proportion}
 
     def leaking_columns(self, ranks: np.ndarray, truth: np.ndarray) -> list[int]:
         return [at for label in _searched(truth) for at in find_separating(ranks, label)]

@@ -24,6 +24,10 @@ class Metric:
     #: Whether it is in the label's own units, which may be tiny.
     has_units: bool = False
 
+    @property
+    def is_proportion(self) -> bool:
+        return self.bounds == (0, 1) and not self.lower_is_better
+
 
 CLASS_METRICS = {
     "accuracy": Metric("accuracy"),
