@@ -11,7 +11,7 @@ from bagwise.data.kmeans import spectral_clusters
 from bagwise.estimators.embedding.algorithms import fit_anchors
 from bagwise.estimators.embedding.neighbors import nearest
 from bagwise.evaluation import clustering
-from bagwise.nn.augment import halves
+from bagwise.nn.augment import split_in_halves
 
 BAGS, Y = planted_bags(150, classes=3, shift=6, sizes=(1, 8))
 FAMILIES, FAMILY = family_bags()
@@ -48,7 +48,7 @@ def test_labels_may_cover_only_some_bags(loss):
     y = np.where(np.arange(100) < 45, np.array(list("abc"), dtype=object)[Y[:100]], None)
     model = bw.BagEmbedder(loss, random_state=0)
     assert accuracy(model, y) >= 0.8
-    assert model.network_.design.contrastive
+    assert model.network_.config.contrastive
     with pytest.raises(bw.InputError, match="needs labels"):
         model.fit(BAGS)
 
@@ -72,7 +72,7 @@ def test_cpc_ignores_labels_and_the_mean_model_is_the_mean():
 
 def test_halves_split_each_bag_evenly():
     sizes = np.array([5, 1, 0, 2, 8])
-    sides = halves(sizes, np.random.default_rng(0))
+    sides = split_in_halves(sizes, np.random.default_rng(0))
     counts = [sorted(part.sum(axis=1)) for part in np.split(sides, sizes.cumsum()[:-1], axis=1)]
     assert counts == [[2, 3], [1, 1], [0, 0], [1, 1], [4, 4]]
 
@@ -81,11 +81,8 @@ def test_the_papers_preset_has_its_network_and_schedule():
     model = bw.BagEmbedder("magnet", preset="paper", random_state=0).fit(BAGS, Y)
     shapes = [a.shape[1:] for name, a in model.network_.state.items() if name.endswith("weight")]
     assert shapes == [(6, 30), (30, 30), (60, 30), (30, 30)]
-    assert (model.recipe_.steps, model.recipe_.batch_size, model.recipe_.init) == (
-        100,
-        50,
-        "glorot",
-    )
+    config = model.train_config_
+    assert (config.steps, config.batch_size, config.init_std) == (100, 50, "glorot")
     assert model.transform(BAGS).min() == 0
 
 
@@ -184,7 +181,7 @@ def test_the_papers_measures():
     assert clustering.knn_accuracy(points, y, np.array([[1.0], [9], [7]]), list("aba")) == 2 / 3
     model = bw.BagEmbedder("triplet", track=4, random_state=0).fit(BAGS[:100], Y[:100])
     curve = clustering.training_curve(model, BAGS[:100], Y[:100], BAGS[100:], Y[100:])
-    assert curve["step"].tolist() == [model.recipe_.steps * at // 4 for at in range(5)]
+    assert curve["step"].tolist() == [model.train_config_.steps * at // 4 for at in range(5)]
     assert curve["separation"].iloc[-1] > 2 * curve["separation"].iloc[0]
     assert curve["knn_accuracy"].iloc[-1] == accuracy(model)
     seeds = clustering.seed_curve(

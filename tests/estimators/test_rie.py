@@ -1,3 +1,7 @@
+import inspect
+import re
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -179,3 +183,28 @@ def test_the_default_learns_a_column_with_a_large_offset():
     shifted = [[1e12 + bag for bag in part] for part in (BAGS, NEW)]
     expected = rie().fit(BAGS, Y).predict_proba(NEW)
     assert_allclose(rie().fit(shifted[0], Y).predict_proba(shifted[1]), expected, atol=0.05)
+
+
+def test_weights_that_do_not_fit_are_not_called_damaged():
+    model = rie(steps=1).fit(BAGS, Y)
+    model.network_ = replace(model.network_, config=replace(model.network_.config, hidden=(3,)))
+    with pytest.raises(bw.InputError, match=r"do not fit its network\. Open it with") as error:
+        model.predict(NEW)
+    assert "damaged" not in str(error.value)
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        *("RIEClassifier", "RIERegressor", "BagEmbedder", "BagClusterer", "BagNeighbors"),
+        *("using", "keeping"),
+    ],
+)
+def test_help_gives_each_parameter_its_type_and_true_default(name):
+    documented = re.findall(
+        r"(?m)^(\w+) : .+?(?:, default (.+))?\n    \S", inspect.getdoc(getattr(bw, name))
+    )
+    assert dict(documented) == {
+        key: "" if p.default is p.empty else repr(p.default).replace("'", '"')
+        for key, p in inspect.signature(getattr(bw, name)).parameters.items()
+    }

@@ -1,5 +1,6 @@
 from contextlib import contextmanager
 from itertools import islice
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -14,12 +15,12 @@ from bagwise import progress
 from bagwise.data.examples import Examples
 from bagwise.nn.pooling import POOLINGS
 from bagwise.preprocessing.schema import Schema
-from bagwise.training import cuda_graphs, predict, stacking
-from bagwise.training.devices import explaining_memory
-from bagwise.training.inputs import Inputs
-from bagwise.training.loop import Run
+from bagwise.training import cuda_graphs, loop, stacking
+from bagwise.training.devices import explain_memory_errors
+from bagwise.training.inputs import InputPipeline
+from bagwise.training.loop import Trainer
 from bagwise.training.optim import Adam
-from bagwise.training.sampler import draws, overlapping
+from bagwise.training.sampler import group_overlapping, sample_batches
 
 BAGS, Y = planted_bags(40)
 TRAINS = [np.flatnonzero(np.arange(40) // 8 != fold) for fold in range(5)]
@@ -30,7 +31,7 @@ needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CU
 def test_every_fold_gets_a_full_batch_of_its_own_bags():
     membership = np.array([np.isin(np.arange(41), train) for train in TRAINS])
     visits = np.zeros(membership.shape)
-    for index, drawn in islice(draws(membership, 3, seed=0), 2000):
+    for index, drawn in islice(sample_batches(membership, 3, seed=0), 2000):
         assert (drawn.sum(axis=1) == 3).all()
         assert (drawn <= membership[:, index]).all()
         np.add.at(visits.T, index, drawn.T)
@@ -38,13 +39,15 @@ def test_every_fold_gets_a_full_batch_of_its_own_bags():
 
 
 def test_folds_that_share_few_bags_train_apart():
-    assert overlapping([*TRAINS[:3], np.arange(5), np.arange(6)], 40) == [[0, 1, 2], [3, 4]]
+    assert group_overlapping([*TRAINS[:3], np.arange(5), np.arange(6)], 40) == [[0, 1, 2], [3, 4]]
 
 
-def test_a_fold_trains_alike_in_any_pass(monkeypatch):
+def test_a_fold_trains_alike_in_any_stack(monkeypatch):
     examples = Examples.of(BAGS, Y)
     stacked = named("rie").fit_splits(examples, TRAINS)
-    monkeypatch.setattr(stacking, "_stackable", lambda _, folds: [[at] for at in range(len(folds))])
+    monkeypatch.setattr(
+        stacking, "_group_stackable", lambda _, folds: [[at] for at in range(len(folds))]
+    )
     for one, other in zip(stacked, named("rie").fit_splits(examples, TRAINS), strict=True):
         assert_allclose(one.predict_proba(BAGS), other.predict_proba(BAGS), atol=1e-4)
 
@@ -52,16 +55,17 @@ def test_a_fold_trains_alike_in_any_pass(monkeypatch):
 def test_the_engine_scales_as_the_schema_does():
     bags = Examples.of([*BAGS, np.array([[np.nan, 1e300, -1e300, 0, 9, -9]])]).bags
     schemas = [Schema.fit(bags[train]) for train in TRAINS]
-    inputs = Inputs(schemas, 1, torch.device("cpu"), torch.float32)
-    rows = inputs.rows(inputs.prepare(bags).root.child)
+    config = SimpleNamespace(members=1, hidden=(8,))
+    inputs = InputPipeline(schemas, config, torch.device("cpu"), torch.float32)
+    rows = inputs.tensors(inputs.prepare(bags).root.child)
     assert_array_equal(rows, [schema.transform(bags).values for schema in schemas])
 
 
 @pytest.mark.parametrize("kind", ["adam", "adamw"])
 def test_the_optimiser_is_pytorchs(kind):
-    recipe = named("rie", optimizer=kind, weight_decay=0.3).fit(BAGS, Y).recipe_
+    train_config = named("rie", optimizer=kind, weight_decay=0.3).fit(BAGS, Y).train_config_
     ours, theirs = (torch.linspace(-1, 1, 6).view(2, 3).requires_grad_() for _ in range(2))
-    adam = Adam([ours], recipe)
+    adam = Adam([ours], train_config)
     adam.rate.fill_(0.1)
     reference = {"adam": torch.optim.Adam, "adamw": torch.optim.AdamW}[kind](
         [theirs], lr=0.1, weight_decay=0.3
@@ -73,17 +77,34 @@ def test_the_optimiser_is_pytorchs(kind):
     torch.testing.assert_close(ours, theirs)
 
 
-def test_the_paper_preset_is_the_papers_recipe(monkeypatch):
+@pytest.fixture
+def as_on_a_gpu(monkeypatch):
+    """Take a GPU's paths on the processor: padded batches, and its sizes of chunks and stacks."""
+    start = InputPipeline.__init__
+
+    def start_as_gpu(inputs, *arguments):
+        start(inputs, *arguments)
+        inputs.on_gpu = True
+
+    monkeypatch.setattr(InputPipeline, "__init__", start_as_gpu)
+    monkeypatch.setitem(stacking._MOST_MEMBERS, "cpu", stacking._MOST_MEMBERS["cuda"])
+
+
+@pytest.mark.parametrize("padded", [False, True])
+def test_the_paper_preset_is_the_papers_recipe(padded, monkeypatch, request):
     """One step's loss, beside the formula written out on the same weights and dropout masks."""
-    checked, step = [], Run._step
+    if padded:
+        request.getfixturevalue("as_on_a_gpu")
+    checked, padding, step = [], [], Trainer._step
 
     def check(run, batch):
-        net, x = run.network, batch.rows[0]
+        own = batch.own[0] > 0  # padding comes last, in bags that no member owns
+        sizes, y = batch.segments.sizes[own, 0].long().tolist(), batch.targets[0, own, 0]
+        net, x = run.network, batch.rows[0, : sum(sizes)]
         for layer, mask in zip(net.encoder.layers, batch.masks, strict=True):
             assert set(mask.unique().tolist()) == {0, 2}
-            x = (x @ layer.weight[0] + layer.bias[0]).relu() * mask[0]
+            x = (x @ layer.weight[0] + layer.bias[0]).relu() * mask[0, : len(x)]
         p = (x @ net.instance_head.weight[0] + net.instance_head.bias[0]).sigmoid()[:, 0]
-        sizes, y = batch.segments.sizes[:, 0].long().tolist(), batch.targets[0, :, 0]
         pooled = torch.stack([part.amax(dim=0) for part in x.split(sizes)])
         whole = (pooled @ net.bag_head.weight[0] + net.bag_head.bias[0]).sigmoid()[:, 0]
         top = torch.stack([part.max() for part in p.split(sizes)])
@@ -93,11 +114,47 @@ def test_the_paper_preset_is_the_papers_recipe(monkeypatch):
         loss = step(run, batch)
         torch.testing.assert_close(loss[0], expected.detach())
         checked.append((len(sizes), x.shape[1]))
+        padding.append(not own.all())
         return loss
 
-    monkeypatch.setattr(Run, "_step", check)
+    # A CUDA graph would replay the step without this check, so the step runs as it is.
+    monkeypatch.setattr(loop, "GraphedStep", lambda step, device: step)
+    monkeypatch.setattr(Trainer, "_step", check)
     named("rie-paper").fit(BAGS, Y)
     assert checked == [(2, 64)] * 30
+    assert all(padding) or not padded
+
+
+def test_a_gpu_reads_a_narrow_bag_in_pieces_too(as_on_a_gpu, monkeypatch):
+    model, reads, piece = named("rie", hidden=8).fit(BAGS, Y), [], bw.Bags.piece
+
+    def counting(bags, bag, start, stop):
+        reads.append(stop - start)
+        return piece(bags, bag, start, stop)
+
+    monkeypatch.setattr(bw.Bags, "piece", counting)
+    model.predict([np.zeros((100_000, 6))])
+    assert reads == [2**16, 100_000 - 2**16]
+
+
+@pytest.mark.parametrize(
+    "params",
+    [
+        *({"cpc_form": form} for form in ("bounded", "printed", "random-bags")),
+        *({"loss": loss} for loss in ("triplet", "magnet", "classification")),
+    ],
+    ids=str,
+)
+def test_training_does_not_amplify_rounding(params, as_on_a_gpu, monkeypatch):
+    """A GPU rounds differently in a stack of another size. A step of Adam is 0.003 or more."""
+    model = bw.BagEmbedder(**params, steps=20, device="cpu", random_state=0)
+    expected, update = model.fit_transform(BAGS, Y), Adam.update
+
+    def rounding_up(adam, gradients):
+        update(adam, [g if g is None else g.nextafter(2 * g) for g in gradients])
+
+    monkeypatch.setattr(Adam, "update", rounding_up)
+    assert_allclose(model.fit_transform(BAGS, Y), expected, atol=1e-3, rtol=0)
 
 
 @pytest.mark.parametrize(
@@ -109,9 +166,13 @@ def test_the_paper_preset_is_the_papers_recipe(monkeypatch):
     ],
 )
 def test_the_papers_settings_and_schedule(name, decay, std, batch):
-    recipe = named(name).fit(BAGS, Y).recipe_
-    assert (recipe.weight_decay, recipe.init, recipe.batch_size) == (decay, std, batch)
-    full = type(recipe)(**vars(recipe) | {"steps": bw.make_model(name).steps})
+    train_config = named(name).fit(BAGS, Y).train_config_
+    assert (train_config.weight_decay, train_config.init_std, train_config.batch_size) == (
+        decay,
+        std,
+        batch,
+    )
+    full = type(train_config)(**vars(train_config) | {"steps": bw.make_model(name).steps})
     rates = [full.rate(step) for step in (0, 3999, 4000, 6999, 7000, 9999)]
     assert (full.steps, full.optimizer) == (10_000, "adam")
     assert_allclose(rates, [0.001, 0.001, 0.002, 0.002, 0.0002, 0.0002])
@@ -136,9 +197,8 @@ def test_chunked_prediction_equals_whole(pooling, nested, monkeypatch):
         return models[0].predict_proba(new), instances, models[1].transform(new)
 
     whole = results()
-    monkeypatch.setitem(predict._CHUNK_VALUES, "cpu", 1)
-    monkeypatch.setattr(predict, "_LEAST_ROWS", 256)
-    monkeypatch.setattr(predict, "_TREE_ROWS", 600)
+    monkeypatch.setattr(InputPipeline, "rows_per_chunk", 256)
+    monkeypatch.setattr("bagwise.training.inputs._MOST_ROWS", 600)
     for chunked, expected in zip(results(), whole, strict=True):
         assert_allclose(chunked, expected, atol=1e-5)
 
@@ -219,22 +279,22 @@ def test_a_damaged_checkpoint_is_named(tmp_path):
 
 
 def test_running_out_of_memory_says_what_to_change():
-    with pytest.raises(MemoryError, match="Lower batch_size"), explaining_memory():
+    with pytest.raises(MemoryError, match="Lower batch_size"), explain_memory_errors():
         torch.empty(2**58, dtype=torch.uint8)
 
 
 def test_replaying_feeds_a_recorded_step_each_new_batch(monkeypatch):
     """The bookkeeping around CUDA graphs, with a recording that reruns the step on its inputs."""
-    model, finish, recorded = named("rie", precision="bfloat16"), Run.finish, []
+    model, finish, recorded = named("rie", precision="bfloat16"), Trainer.finish, []
     expected = model.fit(BAGS, Y).predict_proba(BAGS)
 
     def record(self, batch):
         recorded.append(batch)
         return lambda: self._step(batch)
 
-    monkeypatch.setattr(cuda_graphs.Replayed, "_warm_up", lambda self, batch: self._step(batch))
-    monkeypatch.setattr(cuda_graphs.Replayed, "_record", record)
-    monkeypatch.setattr(Run, "finish", lambda run, kept, replay: finish(run, kept, replay=True))
+    monkeypatch.setattr(cuda_graphs.GraphedStep, "_warm_up", lambda self, batch: self._step(batch))
+    monkeypatch.setattr(cuda_graphs.GraphedStep, "_record", record)
+    monkeypatch.setattr(Trainer, "finish", lambda run, kept, replay: finish(run, kept, replay=True))
     assert_array_equal(model.fit(BAGS, Y).predict_proba(BAGS), expected)
     assert 0 < len(recorded) < 15
 

@@ -97,8 +97,8 @@ def client(tmp_path_factory):
 
 def predictions(cohort, **params):
     """Halves share no bags, so each is a job of its own."""
-    halves = [(np.arange(12), np.arange(12, 24)), (np.arange(12, 24), np.arange(12))]
-    result = bw.cross_validate(rie(**params), cohort.bags, cohort.y, cv=halves)
+    split_in_halves = [(np.arange(12), np.arange(12, 24)), (np.arange(12, 24), np.arange(12))]
+    result = bw.cross_validate(rie(**params), cohort.bags, cohort.y, cv=split_in_halves)
     return result.predictions["probability_tumour"].to_numpy()
 
 

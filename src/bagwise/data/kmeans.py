@@ -12,7 +12,7 @@ _SCALE_NEIGHBOUR = 7
 def kmeans(
     points: np.ndarray, count: int, rng: np.random.Generator, rounds: int = 10
 ) -> np.ndarray:
-    """Centres by k-means++ and Lloyd's rounds: `count`, or fewer if there are too few points.
+    """Find up to `count` centres by k-means++ and Lloyd's algorithm.
 
     Magnet loss calls this thousands of times on a few dozen points, where scikit-learn's own
     checks would take most of the time.
@@ -29,7 +29,7 @@ def kmeans(
 
 
 def lloyd(points: np.ndarray, centres: np.ndarray, rounds: int = 10) -> np.ndarray:
-    """The centres after Lloyd's rounds. One that loses all its points is dropped."""
+    """Refine centres by Lloyd's algorithm. One that loses all its points is dropped."""
     labels = np.empty(0)
     for _ in range(rounds):
         before, labels = labels, squared_distances(points, centres).argmin(axis=1)
@@ -42,7 +42,7 @@ def lloyd(points: np.ndarray, centres: np.ndarray, rounds: int = 10) -> np.ndarr
 def spectral_clusters(
     points: np.ndarray, count: int | None, most: int, rng: np.random.Generator, least: int = 1
 ) -> np.ndarray:
-    """A label for each point, after Zelnik-Manor and Perona. Cubic in the number of points.
+    """Label points by self-tuning spectral clustering (Zelnik-Manor and Perona), in cubic time.
 
     The affinity is exp(−d²/(s_i s_j)), s being the distance to the seventh neighbour. Unless
     given, the number of clusters is where the spectrum has its widest gap, from `least` to `most`.

@@ -1,4 +1,4 @@
-"""Random views of instances, for learning without labels."""
+"""Random views of bags, for contrastive learning."""
 
 import numpy as np
 from scipy import sparse
@@ -6,20 +6,22 @@ from scipy import sparse
 from bagwise.data.nodes import Bag, Node, Numbers, Record, offsets_of
 
 
-def thinned(node: Node, share: float, rng: np.random.Generator, blank: float = 0.0) -> Node:
-    """`node` without about `share` of its values and of the items of its lists.
+def drop_features(node: Node, share: float, rng: np.random.Generator, blank: float = 0.0) -> Node:
+    """Drop about `share` of a tree's values and of its lists' items.
 
-    A dense value that is left out becomes `blank`. A list keeps at least one item.
+    A dropped dense value becomes `blank`. A list keeps at least one item.
     """
     if isinstance(node, Record):
-        numbers = thinned(node.numbers, share, rng)
+        numbers = drop_features(node.numbers, share, rng)
         assert isinstance(numbers, Numbers)
-        return Record(numbers, {k: thinned(field, share, rng) for k, field in node.fields.items()})
+        return Record(
+            numbers, {k: drop_features(field, share, rng) for k, field in node.fields.items()}
+        )
     if isinstance(node, Bag):
         kept = rng.random(len(node.child)) >= share
         filled = np.flatnonzero(node.sizes)
         kept[node.offsets[filled] + rng.integers(node.sizes[filled])] = True
-        child = thinned(node.child.take(np.flatnonzero(kept)), share, rng)
+        child = drop_features(node.child.take(np.flatnonzero(kept)), share, rng)
         return Bag(offsets_of(kept)[node.offsets], child)
     assert isinstance(node, Numbers)
     values = node.values.copy()
@@ -28,7 +30,7 @@ def thinned(node: Node, share: float, rng: np.random.Generator, blank: float = 0
     return Numbers(values)
 
 
-def halves(sizes: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+def split_in_halves(sizes: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """Split each bag at random in two: [2, rows], of 0 and 1. A lone instance is in both."""
     owners = np.arange(len(sizes)).repeat(sizes)
     first = np.empty(len(owners), dtype=bool)

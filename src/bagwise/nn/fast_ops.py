@@ -8,19 +8,19 @@ from torch import Tensor
 from torch.nn import functional as F
 
 _LARGE = 2**24  # multiplications, from which oneDNN repays its start-up
-_ROWS = 128
-_THIN = 16  # outputs
+_ROWS = 128  # large inputs are padded to a multiple of this
+_NARROW = 16  # outputs, below which `_NarrowProduct` is quicker
 
 
 def dense_product(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
-    """x [groups, rows, inputs], weight [members, inputs, outputs], bias [members, 1, outputs].
+    """Return x · weight + bias in `x`'s type. The members of a group share its rows.
 
-    The members of a group share its rows. Computes in `x`'s type.
+    x [groups, rows, inputs]; weight [members, inputs, outputs]; bias [members, 1, outputs].
     """
     groups, rows, inputs = x.shape
     members, _, outputs = weight.shape
     share = members // groups
-    large = rows * inputs * outputs >= _LARGE and outputs >= _THIN
+    large = rows * inputs * outputs >= _LARGE and outputs >= _NARROW
     if (large or x.dtype != torch.float32) and rows % _ROWS and not torch.is_grad_enabled():
         # oneDNN compiles and keeps code for each shape, and every slide has a size of its own.
         padded = F.pad(x, (0, 0, 0, -rows % _ROWS))
@@ -37,13 +37,13 @@ def dense_product(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
         return torch.stack(parts) if members > 1 else parts[0][None]
     if share > 1:
         x = x[:, None].expand(-1, share, -1, -1).flatten(0, 1)
-    if outputs < _THIN and rows >= 32 and x.dtype == torch.float32:
-        return _ThinProduct.apply(x, weight) + bias
+    if outputs < _NARROW and rows >= 32 and x.dtype == torch.float32:
+        return _NarrowProduct.apply(x, weight) + bias
     return torch.baddbmm(bias, x, weight)
 
 
-class _ThinProduct(torch.autograd.Function):
-    """MKL is ten times quicker when a product has few rows than when it has few columns."""
+class _NarrowProduct(torch.autograd.Function):
+    """A product with few outputs, computed transposed: MKL prefers few rows to few columns."""
 
     @staticmethod
     def forward(ctx: Any, x: Tensor, weight: Tensor) -> Tensor:
@@ -58,15 +58,16 @@ class _ThinProduct(torch.autograd.Function):
         return outer, transposed_times(gradient, x).mT
 
 
-def transposed_times(thin: Tensor, x: Tensor) -> Tensor:
-    """thinᵀ x, laid out so that the product counts as one with few rows."""
-    return torch.bmm(thin.mT.clone(memory_format=torch.contiguous_format), x)
+def transposed_times(narrow: Tensor, x: Tensor) -> Tensor:
+    """Return narrowᵀ x, laid out so that the product counts as one with few rows."""
+    return torch.bmm(narrow.mT.clone(memory_format=torch.contiguous_format), x)
 
 
 def _by_onednn(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
-    """On AMD processors, oneDNN is twice as fast in float32 as MKL, which PyTorch would use."""
-    if torch.is_grad_enabled():
+    """Multiply with oneDNN, which on AMD processors is twice as fast as PyTorch's default, MKL."""
+    if torch.is_grad_enabled() or not hasattr(torch.ops.mkldnn, "_linear_pointwise"):
         return F.linear(x.to_mkldnn(), weight.T, bias[0]).to_dense()
+    # This private call skips the two copies, which take a tenth of the time on wide rows.
     return torch.ops.mkldnn._linear_pointwise(x, weight.T, bias[0], "none", [], "")
 
 
@@ -85,8 +86,8 @@ class SparseRows:
         )
 
 
-class _SparseProduct(torch.autograd.Function):
-    """The gradient is the same kind of product, which is far quicker than `embedding_bag`'s own."""
+class SparseProduct(torch.autograd.Function):
+    """Sparse rows times a table. The gradient is the same kind of product, by the transpose."""
 
     @staticmethod
     def forward(ctx: Any, x: SparseRows, table: Tensor) -> Tensor:
@@ -96,8 +97,3 @@ class _SparseProduct(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[None, Tensor]:
         return None, ctx.transposed.times(gradient.contiguous())
-
-
-def sparse_product(x: SparseRows, table: Tensor) -> Tensor:
-    """x [rows, inputs] times table [inputs, outputs]."""
-    return _SparseProduct.apply(x, table)

@@ -11,7 +11,7 @@ _FLOOR = 1e-8
 
 
 def squared_distances(a: Tensor, b: Tensor) -> Tensor:
-    """[members, rows of a, rows of b]"""
+    """Return [members, rows of a, rows of b]."""
     lengths = a.square().sum(dim=-1, keepdim=True) + b.square().sum(dim=-1)[:, None]
     return torch.baddbmm(lengths, a, b.mT, alpha=-2).clamp(min=0)
 
@@ -24,7 +24,7 @@ def bounded_cpc(first: Tensor, second: Tensor, weights: Tensor, temperature: flo
     """mean_i [ D_ii/τ + log Σ_j exp(−D_ij/τ) ], D between the two halves at unit length."""
     logits = squared_distances(unit_length(first), unit_length(second)) / -temperature
     logits = logits.masked_fill(weights[:, None] == 0, -_FAR)
-    return _mean(-logits.log_softmax(dim=2).diagonal(dim1=1, dim2=2), weights)
+    return _weighted_mean(-logits.log_softmax(dim=2).diagonal(dim1=1, dim2=2), weights)
 
 
 def printed_cpc(
@@ -33,7 +33,9 @@ def printed_cpc(
     """mean_i [ log D_ii − log Σ_j D(first_i, negative_j) ] over the `allowed` pairs (i, j)."""
     near = (first - second).square().sum(dim=-1)
     far = (squared_distances(first, negatives) * allowed).sum(dim=2)
-    return _mean((near + _FLOOR).log() - (far + _FLOOR).log(), weights * allowed.any(dim=2))
+    return _weighted_mean(
+        (near + _FLOOR).log() - (far + _FLOOR).log(), weights * allowed.any(dim=2)
+    )
 
 
 def triplet(
@@ -61,9 +63,8 @@ def triplet(
     hinges = inside * (distances + 1) - prefixes.gather(2, inside)
     pairs = targets * weights[:, :, None]
     triples = (pairs * impostors.sum(dim=2, keepdim=True)).sum(dim=(1, 2)).clamp(min=_FLOOR)
-    return (
-        _mean(distances.flatten(1), pairs.flatten(1)) + c * (hinges * pairs).sum((1, 2)) / triples
-    )
+    pull = _weighted_mean(distances.flatten(1), pairs.flatten(1))
+    return pull + c * (hinges * pairs).sum((1, 2)) / triples
 
 
 def magnet(
@@ -87,11 +88,15 @@ def magnet(
     nearest = distances.masked_fill(~own, _FAR).amin(dim=2) * present
     variance = nearest.sum(dim=1) / (present.sum(dim=1) - 1).clamp(min=1)
     scale = 2 * variance.clamp(min=1e-6)[:, None]
-    crowding = (distances / -scale[..., None]).masked_fill(~others, -_FAR).logsumexp(dim=2)
-    return _mean(
-        (nearest / scale + margin + crowding).relu() * others.any(dim=2), weights * present
-    )
+    rivals = (distances / -scale[..., None]).masked_fill(~others, -_FAR).logsumexp(dim=2)
+    hinges = (nearest / scale + margin + rivals).relu()
+    return _weighted_mean(hinges * others.any(dim=2), weights * present)
 
 
-def _mean(values: Tensor, weights: Tensor) -> Tensor:
+def cross_entropy(logits: Tensor, classes: Tensor, weights: Tensor) -> Tensor:
+    logs = logits.log_softmax(dim=-1).gather(2, classes.clamp(min=0)[..., None])
+    return _weighted_mean(-logs[..., 0], weights)
+
+
+def _weighted_mean(values: Tensor, weights: Tensor) -> Tensor:
     return (values * weights).sum(dim=1) / weights.sum(dim=1).clamp(min=_FLOOR)

@@ -11,7 +11,7 @@ RELATIONS = ("weighted", "hard")
 
 
 def regulariser(embeddings: Tensor, logits: Tensor, mask: Tensor, relation: str) -> Tensor:
-    """The mean of r_ij (1 − cos(e_i, e_j)) over pairs of rows, and over classes: [members].
+    """Return each member's mean of r_ij (1 − cos(e_i, e_j)), over pairs of rows and classes.
 
     embeddings [members, rows, width]; logits [members, rows, classes]; mask [members, rows, 1].
     With p = sigmoid(logit), r_ij is (2 p_i − 1)(2 p_j − 1) if weighted. If hard, it is +1 when

@@ -8,11 +8,12 @@ import torch
 from torch import Tensor, nn
 
 from bagwise.data.nodes import Node
-from bagwise.nn.encoder import Rows, mirror
-from bagwise.nn.layers import Linear, Perceptron, Stack
+from bagwise.nn.custom_encoder import CustomEncoder
+from bagwise.nn.encoder import MLP, TensorTree
+from bagwise.nn.layers import Dense, Ensemble, concat
 from bagwise.nn.network import Batch, Network
-from bagwise.nn.own_encoder import OwnEncoder
-from bagwise.nn.pooling import POOLINGS, Max, Mean, side_by_side
+from bagwise.nn.pooling import POOLINGS
+from bagwise.nn.pooling.elementwise import Max, Mean
 from bagwise.nn.regulariser import regulariser
 from bagwise.saved import saved
 from bagwise.tasks.loss import Loss
@@ -22,7 +23,7 @@ LossWeights = tuple[float, float, float]  # instance stream, bag stream, regular
 
 @saved("RIEDesign")
 @dataclass(frozen=True)
-class RIEDesign:
+class RIEConfig:
     """Everything that fixes the network, apart from the shape of its input."""
 
     loss: Loss
@@ -37,8 +38,8 @@ class RIEDesign:
     def members(self) -> int:
         return len(self.loss_weights)
 
-    def build(self, sample: Node, stack: Stack, encoder: nn.Module | None = None) -> "RIE":
-        return RIE(self, sample, stack, encoder)
+    def build(self, sample: Node, ensemble: Ensemble, encoder: nn.Module | None = None) -> "RIE":
+        return RIE(self, sample, ensemble, encoder)
 
 
 class RIE(Network):
@@ -48,35 +49,34 @@ class RIE(Network):
     regulariser_weights: Tensor  # [members]
 
     def __init__(
-        self, design: RIEDesign, sample: Node, stack: Stack, encoder: nn.Module | None
+        self, config: RIEConfig, sample: Node, ensemble: Ensemble, encoder: nn.Module | None
     ) -> None:
         super().__init__()
-        self.design = design
-        weights = torch.tensor(design.loss_weights * stack.folds, dtype=torch.float32).T
+        self.config = config
+        weights = torch.tensor(config.loss_weights * ensemble.folds, dtype=torch.float32).T
         streams = weights[:2][weights[:2].any(dim=1)]
         self.register_buffer("stream_weights", streams[..., None], persistent=False)
         self.register_buffer("regulariser_weights", weights[2].contiguous(), persistent=False)
         self.by_instance, self.by_bag, self.regularised = weights.any(dim=1).tolist()
         if encoder is None:
-            first = mirror(sample, stack, design.hidden[0])
-            self.encoder, width = Perceptron(stack, first, design.hidden), design.hidden[-1]
+            self.encoder, width = MLP(sample, ensemble, config.hidden), config.hidden[-1]
         else:
-            self.encoder = own = OwnEncoder(encoder, sample, stack.members)
+            self.encoder = own = CustomEncoder(encoder, sample, ensemble.members)
             width = own.width
         self.pools = nn.ModuleList()
         if self.by_bag:
-            self.pools.extend(pool(stack, width) for pool in POOLINGS[design.pooling])
-            self.bag_head = Linear(stack, width * len(self.pools), design.outputs)
+            self.pools.extend(pool(ensemble, width) for pool in POOLINGS[config.pooling])
+            self.bag_head = Dense(ensemble, width * len(self.pools), config.outputs)
         if self.by_instance or self.regularised:
-            self.instance_head = Linear(stack, width, design.outputs, bias=-log(design.outputs))
-            if stack.init == "scaled":
+            self.instance_head = Dense(ensemble, width, config.outputs, bias=-log(config.outputs))
+            if ensemble.init == "scaled":
                 # Starting from positive weights, a bag's top instance is its most unusual one.
                 # From mixed signs, a rare instance may never be on top, and so never be learned.
                 self.instance_head.weight.data.abs_().mul_(2 / width**0.5)
                 self.instance_head.bias.data.sub_(1)
             # Until it learns better, an empty bag shows no class.
-            highest = Max(stack, design.outputs, -2.0)
-            self.pools.append(highest if design.loss.has_classes else Mean(stack, design.outputs))
+            pool, empty = (Max, -2.0) if config.loss.has_classes else (Mean, 0.0)
+            self.pools.append(pool(ensemble, config.outputs, empty))
 
     def pool_inputs(self, embeddings: Tensor) -> list[Tensor]:
         inputs = super().pool_inputs(embeddings)
@@ -84,15 +84,15 @@ class RIE(Network):
             inputs[-1] = self.instance_head(embeddings).float()
         return inputs
 
-    def instance_scores(self, rows: Rows) -> Tensor:
-        """[members, rows, outputs]"""
+    def instance_scores(self, rows: TensorTree) -> Tensor:
+        """Return [members, rows, outputs]."""
         logits = self.instance_head(self.encoder(rows)).float()
-        return self.design.loss.one_vs_rest.tensor_scores(logits)
+        return self.config.loss.one_vs_rest.tensor_scores(logits)
 
     def outputs(self, pooled: Sequence[Tensor]) -> Tensor:
-        """The mean of the streams' scores."""
+        """Average the streams' scores."""
         scores = [
-            self.design.loss.tensor_scores(logits, one_vs_rest=self.by_instance and not stream)
+            self.config.loss.tensor_scores(logits, one_vs_rest=self.by_instance and not stream)
             for stream, logits in enumerate(self._logits(pooled))
         ]
         used = (self.stream_weights > 0)[..., None]
@@ -101,26 +101,26 @@ class RIE(Network):
     def loss(self, batch: Batch) -> Tensor:
         embeddings = self.encoder(batch.rows, batch.masks)
         inputs = self.pool_inputs(embeddings)
-        logits = self._logits([values for values, _ in self.summarise(inputs, batch.segments)])
+        logits = self._logits([values for values, _ in self.apply_pools(inputs, batch.segments)])
         targets, weights = batch.targets.expand_as(logits), batch.weights * self.stream_weights
         loss = self._stream_losses(logits, targets, weights).sum(dim=0)
         if not self.regularised:
             return loss
         mask = batch.segments.spread(batch.own[..., None])
-        penalty = regulariser(embeddings, inputs[-1], mask, self.design.relation)
+        penalty = regulariser(embeddings, inputs[-1], mask, self.config.relation)
         return loss.addcmul(self.regulariser_weights, penalty)
 
     def _logits(self, pooled: Sequence[Tensor]) -> Tensor:
-        """[streams in use, members, bags, outputs]; the instance stream comes first."""
+        """Return [streams in use, members, bags, outputs], with the instance stream first."""
         streams = [pooled[-1]] if self.by_instance else []
         if self.by_bag:
-            parts = pooled[: len(POOLINGS[self.design.pooling])]
-            streams.append(self.bag_head(side_by_side(parts)).float())
+            parts = pooled[: len(POOLINGS[self.config.pooling])]
+            streams.append(self.bag_head(concat(parts)).float())
         return torch.stack(streams)
 
     def _stream_losses(self, logits: Tensor, targets: Tensor, weights: Tensor) -> Tensor:
         """Return [streams, members]. The instance stream asks of each class if any row shows it."""
-        joint, apart = self.design.loss, self.design.loss.one_vs_rest
+        joint, apart = self.config.loss, self.config.loss.one_vs_rest
         if joint == apart or not self.by_bag:
             return apart.of_tensors(logits, targets, weights)
         first = apart.of_tensors(logits[:-1], targets[:-1], weights[:-1])

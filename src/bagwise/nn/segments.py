@@ -6,6 +6,9 @@ from typing import Any, Self
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn import functional as F
+
+TINY = 1e-30  # keeps a divisor or a logarithm finite
 
 
 @dataclass(frozen=True)
@@ -17,19 +20,13 @@ class Segments:
     starts: Tensor  # [members * bags]
     sizes: Tensor  # [bags, 1], as floats
     #: [members, rows, 1]: where rows are a sample, the number of instances that each stands for.
-    shares: Tensor | None = None
+    row_weights: Tensor | None = None
     #: [bags, 1]: 1 for an empty bag. `None` where no bag that matters is empty.
     empty: Tensor | None = None
 
     @classmethod
     def of(
-        cls,
-        sizes: np.ndarray,
-        members: int,
-        device: torch.device,
-        *,
-        shares: Tensor | None = None,
-        mark_empty: bool = True,
+        cls, sizes: np.ndarray, members: int, device: torch.device, mark_empty: bool = True
     ) -> Self:
         repeated = sizes[None].repeat(members, axis=0).ravel()
         owners = np.arange(len(repeated)).repeat(repeated)
@@ -39,8 +36,7 @@ class Segments:
             torch.arange(len(owners), device=device),
             torch.from_numpy(repeated.cumsum() - repeated).to(device),
             counts,
-            shares,
-            (counts == 0).float() if mark_empty else None,
+            empty=(counts == 0).float() if mark_empty else None,
         )
 
     def spread(self, x: Tensor) -> Tensor:
@@ -51,8 +47,15 @@ class Segments:
     def sum(self, x: Tensor) -> Tensor:
         return _Sum.apply(x, self) if x.requires_grad else _sum(x, self)
 
+    def mean(self, x: Tensor) -> Tensor:
+        """Average each bag's rows, by `row_weights` if there are any."""
+        if self.row_weights is None:
+            return self.sum(x) / self.sizes.clamp(min=1).to(x.dtype)
+        total = self.sum(self.row_weights).clamp(min=TINY)
+        return self.sum(x * self.row_weights.to(x.dtype)) / total.to(x.dtype)
+
     def max(self, x: Tensor) -> Tensor:
-        """Zero for an empty bag. Rows that tie share the gradient."""
+        """Take each bag's maximum, or 0 if it is empty. Rows that tie share the gradient."""
         return _Max.apply(x, self) if x.requires_grad else _max(x, self)
 
 
@@ -60,7 +63,9 @@ def _sum(x: Tensor, segments: Segments) -> Tensor:
     # Unlike a scatter, this adds in a fixed order on every device.
     members, _, width = x.shape
     rows = x.detach().reshape(-1, width).contiguous()
-    return torch.embedding_bag(rows, segments.order, segments.starts)[0].view(members, -1, width)
+    return F.embedding_bag(segments.order, rows, segments.starts, mode="sum").view(
+        members, -1, width
+    )
 
 
 def _max(x: Tensor, segments: Segments) -> Tensor:

@@ -14,16 +14,21 @@ from safetensors.numpy import load_file, save
 from bagwise.atomic import replacing
 from bagwise.errors import InputError
 
-_Settings = tuple[Path, float] | None
-settings: ContextVar[_Settings] = ContextVar("checkpoints", default=None)
+settings: ContextVar[tuple[Path, float] | None] = ContextVar("checkpoints", default=None)
 
 
 @contextmanager
 def keeping(folder: str | os.PathLike[str] | None, every: float = 30.0) -> Iterator[None]:
-    """Inside the block, training saves its state in `folder` every so many seconds.
+    """Save the state of training inside the block, so that the same call resumes from there.
 
-    The same call on the same data then resumes from there, to the same result. A file is named
-    after all that decides its run, so other data or settings never pick it up.
+    A file is named after all that decides its run, so other data or settings never pick it up.
+
+    Parameters
+    ----------
+    folder : str, path or None
+        Where to keep checkpoints; it is made if need be. `None` keeps none.
+    every : float, default 30.0
+        The seconds between checkpoints.
     """
     if folder is not None:
         Path(folder).mkdir(parents=True, exist_ok=True)
@@ -57,8 +62,7 @@ class Checkpoint:
 
     def write(self, arrays: dict[str, np.ndarray]) -> None:
         assert self._path is not None
+        arrays = {name: np.require(array, requirements="C") for name, array in arrays.items()}
         with replacing(self._path) as scratch:
-            scratch.write_bytes(
-                save({k: np.require(v, requirements="C") for k, v in arrays.items()})
-            )
+            scratch.write_bytes(save(arrays))
         self._written = monotonic()

@@ -12,7 +12,7 @@ from bagwise.nn.network import Batch
 Step = Callable[[Batch], Tensor]
 
 
-class Replayed:
+class GraphedStep:
     """Runs `step`, which must not wait for the device, with a graph for each shape of batch.
 
     A shape's first batch runs as usual, which warms the libraries up. Its second is recorded, and

@@ -11,13 +11,13 @@ from bagwise.errors import InputError
 PRECISIONS = ("auto", "float32", "bfloat16")
 
 
-def means_cuda(name: str) -> bool:
+def uses_cuda(name: str) -> bool:
     return name.startswith("cuda") or (name == "auto" and torch.cuda.is_available())
 
 
-def device_named(name: str) -> torch.device:
+def resolve_device(name: str) -> torch.device:
     if name == "auto":
-        name = "cuda" if means_cuda(name) else "cpu"
+        name = "cuda" if uses_cuda(name) else "cpu"
     kind, _, index = name.partition(":")
     if kind not in ("cpu", "cuda") or not (index or "0").isdecimal():
         raise InputError(f"device must be 'auto', 'cpu', 'cuda' or 'cuda:N'; got {name!r}.")
@@ -26,21 +26,23 @@ def device_named(name: str) -> torch.device:
     return torch.device(name)
 
 
-def dtype_for(precision: str, device: torch.device, *, training: bool) -> torch.dtype:
-    """bfloat16 needs hardware that has it. "auto" trains in it and predicts in float32."""
+def choose_dtype(precision: str, device: torch.device, *, training: bool) -> torch.dtype:
+    """Use bfloat16 only on hardware that has it. "auto" trains in it and predicts in float32."""
     if precision == "float32" or (precision == "auto" and not training):
         return torch.float32
     if device.type == "cuda":
         native = torch.cuda.get_device_capability(device)[0] >= 8
     else:
-        native = torch.backends.mkldnn.is_available() and torch.cpu._is_avx512_bf16_supported()
+        features = torch.cpu.get_capabilities()
+        native = torch.backends.mkldnn.is_available() and features.get("avx512_bf16", False)
     return torch.bfloat16 if native else torch.float32
 
 
 def keep_heap() -> None:
     """Stop glibc from handing each step's memory back to the system, only to fault it in again.
 
-    It raises its thresholds for that to the size of the largest block yet freed, up to 32 MiB.
+    Freeing one block raises glibc's thresholds to its size, for the whole process, as freeing any
+    array of this size would. That saves about a tenth of the time of stacked folds.
     """
     np.empty(31 * 2**20, np.uint8)
 
@@ -59,7 +61,7 @@ def seeded(device: torch.device, seed: int | None) -> Iterator[None]:
 
 
 @contextmanager
-def explaining_memory() -> Iterator[None]:
+def explain_memory_errors() -> Iterator[None]:
     """Turn PyTorch's out-of-memory errors into a MemoryError that says what to change."""
     try:
         yield

@@ -7,6 +7,7 @@ bag's output, so a rare instance is never sampled away, and a random sample to s
 from collections.abc import Iterable, Iterator
 from itertools import groupby
 from math import ceil
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -16,24 +17,31 @@ from bagwise.data.bags import Bags
 from bagwise.data.nodes import Node, offsets_of
 from bagwise.data.source import BagSource
 from bagwise.nn.network import Network
-from bagwise.training.inputs import Inputs
-from bagwise.training.predict import chunk_rows
+from bagwise.training.inputs import InputPipeline
 from bagwise.training.prefetch import ahead
 
 _SCANS = 4  # of each bag, evenly spread over training
 
 
-class Selector:
-    """Each fold chooses for itself. Bags in memory must have been through `inputs.prepare`."""
+class Selection(NamedTuple):
+    """The rows that a step uses. Without `rows`, every fold uses all of `bags`."""
 
-    def __init__(
-        self, bags: BagSource, inputs: Inputs, budget: int, hidden: int, visits: float
-    ) -> None:
-        """`visits` is about how often training draws each bag."""
+    bags: Bags
+    rows: np.ndarray | None = None  # [folds, rows], among those of `bags`
+    sizes: np.ndarray | None = None  # how many of `rows` each bag has
+    row_weights: np.ndarray | None = None  # how many instances each of `rows` stands for
+
+
+class InstanceSelector:
+    """Chooses `budget` rows of each large bag, for each fold by itself.
+
+    Training draws a bag about `visits` times. Bags in memory must already be prepared by `inputs`.
+    """
+
+    def __init__(self, bags: BagSource, inputs: InputPipeline, budget: int, visits: float) -> None:
         self._rescan = max(2, ceil(visits / _SCANS))
         self._bags, self._inputs, self._budget = bags, inputs, budget
         self._sizes = bags.sizes
-        self._chunk_rows = chunk_rows(inputs, hidden)
         self._visits = np.zeros(len(bags), np.int64)
         #: For each large bag, the rows found at its last scan: [folds, peaks].
         self._peaks: dict[int, np.ndarray] = {}
@@ -45,25 +53,21 @@ class Selector:
         self._visits = state.pop("visits")
         self._peaks = {int(bag): rows for bag, rows in state.items()}
 
-    def choose(
-        self, network: Network, index: np.ndarray, rng: np.random.Generator
-    ) -> tuple[Bags, tuple[np.ndarray, np.ndarray], np.ndarray]:
-        """Read the rows that any fold wants of the bags at `index`.
-
-        Returns those bags, cut down; each fold's rows among them, [folds, rows], with the size
-        that this gives each bag; and the number of instances that each such row stands for.
-        """
+    def choose(self, network: Network, index: np.ndarray, rng: np.random.Generator) -> Selection:
+        """Read the rows that any fold wants of the bags at `index`."""
         large = np.unique(index[self._sizes[index] > self._budget])
-        self._scan(network, large[self._visits[large] % self._rescan == 0])
+        if len(due := large[self._visits[large] % self._rescan == 0]):
+            self._scan(network, due)
         self._visits[large] += 1
-        rows, shares = zip(*(self._rows(bag, rng) for bag in index), strict=True)
+        rows, row_weights = zip(*(self._choose_rows(bag, rng) for bag in index), strict=True)
         wanted = [np.unique(chosen) for chosen in rows]
         starts = offsets_of([len(union) for union in wanted])
         places = [starts[at] + wanted[at].searchsorted(chosen) for at, chosen in enumerate(rows)]
         sizes = np.array([chosen.shape[1] for chosen in rows])
-        return self._bags.subsets(index, wanted), (np.hstack(places), sizes), np.hstack(shares)
+        bags = self._bags.subsets(index, wanted)
+        return Selection(bags, np.hstack(places), sizes, np.hstack(row_weights))
 
-    def _rows(self, bag: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    def _choose_rows(self, bag: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         size, folds = self._sizes[bag], self._inputs.folds
         if size <= self._budget:
             return np.tile(np.arange(size), (folds, 1)), np.ones((folds, size), np.float32)
@@ -80,32 +84,27 @@ class Selector:
 
     @torch.no_grad()
     def _scan(self, network: Network, index: np.ndarray) -> None:
-        if not len(index):
-            return
-        pieces = self._pieces(index)
+        pieces = self._pieces(index) if self._bags.in_memory else ahead(self._pieces(index))
         network.eval()
-        for bag, run in groupby(
-            pieces if isinstance(self._bags, Bags) else ahead(pieces), key=lambda piece: piece[0]
-        ):
-            self._peaks[bag] = self._highest(network, (node for _, node in run))
+        for bag, run in groupby(pieces, key=lambda piece: piece[0]):
+            self._peaks[bag] = self._find_peaks(network, (node for _, node in run))
         network.train()
 
     def _pieces(self, index: np.ndarray) -> Iterator[tuple[int, Node]]:
         for bag in index.tolist():
-            size = int(self._sizes[bag])
-            for start in range(0, size, self._chunk_rows):
-                piece = self._bags.piece(bag, start, min(start + self._chunk_rows, size))
-                if not isinstance(self._bags, Bags):
-                    piece = self._inputs.prepare(piece)
+            size, step = int(self._sizes[bag]), self._inputs.rows_per_chunk
+            for start in range(0, size, step):
+                piece = self._bags.piece(bag, start, min(start + step, size))
+                piece = piece if self._bags.in_memory else self._inputs.prepare(piece)
                 yield bag, piece.root.child
 
-    def _highest(self, network: Network, pieces: Iterable[Node]) -> np.ndarray:
-        """The rows where each channel of each of the network's saliences peaks: [folds, peaks]."""
+    def _find_peaks(self, network: Network, pieces: Iterable[Node]) -> np.ndarray:
+        """Find the rows where each channel of the network's saliences peaks: [folds, peaks]."""
         folds, per_fold = self._inputs.folds, self._inputs.members // self._inputs.folds
         best: dict[int, tuple[Tensor, Tensor]] = {}
         seen = 0
         for piece in pieces:
-            saliences = network.saliences(self._inputs.rows(piece))
+            saliences = network.saliences(self._inputs.tensors(piece))
             for at, values in enumerate(saliences):
                 keep = max(1, self._budget // (2 * len(saliences) * per_fold * values.shape[2]))
                 values, rows = _top(values, keep)

@@ -4,37 +4,37 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bagwise.nn.network import Design
+from bagwise.nn.network import NetworkConfig
 from bagwise.preprocessing.schema import Schema
-from bagwise.training.optim import Recipe
+from bagwise.training.optim import TrainingConfig
 
 State = dict[str, np.ndarray]
 
 
 @dataclass(frozen=True, eq=False)
-class Fold:
+class FoldSpec:
     """A network to train. Everything here comes from the fold's own training bags."""
 
     train: np.ndarray
     schema: Schema
-    design: Design
-    recipe: Recipe
+    config: NetworkConfig
+    train_config: TrainingConfig
     #: [training bags, outputs]
     targets: np.ndarray
     #: [members, training bags]: 0 where a member holds a bag out.
     weights: np.ndarray
     #: The bags whose outputs are wanted from each member once training ends.
-    probe: np.ndarray | None = None
+    validation: np.ndarray | None = None
     #: The numbers of steps after which the weights are to be kept.
     snapshots: tuple[int, ...] = ()
 
 
 @dataclass(frozen=True, eq=False)
-class Trained:
+class FoldResult:
     state: State
-    #: The steps at which stretches of training ended, and the members' mean loss over each.
+    #: The steps at which logging intervals ended, and the members' mean loss over each.
     steps: np.ndarray
     losses: np.ndarray
-    #: [members, probed bags, outputs]
-    probed: np.ndarray | None
+    #: [members, validation bags, outputs]
+    outputs: np.ndarray | None
     snapshots: list[State]

@@ -1,7 +1,6 @@
 """The one training loop."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable
 from functools import partial
 from itertools import islice
 
@@ -12,62 +11,57 @@ from torch import Tensor
 from bagwise import progress
 from bagwise.errors import InputError
 from bagwise.nn.network import Batch, Network
-from bagwise.training.batches import STRETCH, Batches
+from bagwise.training.batches import LOG_INTERVAL, Batches
 from bagwise.training.checkpoints import Checkpoint
-from bagwise.training.cuda_graphs import Replayed, Step
+from bagwise.training.cuda_graphs import GraphedStep, Step
 from bagwise.training.devices import seeded
-from bagwise.training.optim import Adam, Recipe
+from bagwise.training.optim import Adam
 
-_VANISHING = 1e-12
+_VANISHING = 1e-12  # weights below this are set to zero
 
 
-@dataclass
-class Run:
-    """A stack of networks on its way through a recipe."""
+class Trainer:
+    """Trains one stack of networks.
 
-    network: Network
-    batches: Batches
-    recipe: Recipe
-    #: For a network that draws from PyTorch's global generators, as a user's encoder may.
-    seed: int | None
-    #: The numbers of steps after which `kept` gains a copy of the network's state.
-    snapshots: Sequence[int] = ()
-    kept: list[dict[str, Tensor]] = field(default_factory=list)
-    #: Each member's mean loss over each stretch of steps.
-    losses: list[np.ndarray] = field(default_factory=list)
+    `seed` is for a network that draws from PyTorch's global generators, as a user's encoder may.
+    """
 
-    def __post_init__(self) -> None:
-        self._adam = Adam([p for p in self.network.parameters() if p.requires_grad], self.recipe)
-        self._device = self._adam.rate.device
+    def __init__(self, network: Network, batches: Batches, seed: int | None) -> None:
+        self.network, self.batches, self.seed = network, batches, seed
+        self.config, self._device = batches.spec.train_config, batches.inputs.device
+        self._adam = Adam([p for p in network.parameters() if p.requires_grad], self.config)
+        #: The network's state at each step of `FoldSpec.snapshots`.
+        self.states: list[dict[str, Tensor]] = []
+        #: Each member's mean loss over each logging interval.
+        self.losses: list[np.ndarray] = []
 
     def finish(self, checkpoint: Checkpoint, *, replay: bool) -> None:
         """Take the steps that `checkpoint` has not. `replay` asks for CUDA graphs."""
         self._restore(checkpoint.read())
-        start = min(len(self.losses) * STRETCH, self.recipe.steps)
-        take_step: Step = Replayed(self._step, self._device) if replay else self._step
+        start, stop = min(len(self.losses) * LOG_INTERVAL, self.config.steps), self.config.steps
+        take_step: Step = GraphedStep(self._step, self._device) if replay else self._step
         batches = self.batches.steps(self.network, start)
-        with progress.task("Training", self.recipe.steps - start) as advance:
-            for first in range(start, self.recipe.steps, STRETCH):
-                steps = range(first, min(first + STRETCH, self.recipe.steps))
+        with progress.task("Training", stop - start) as advance:
+            for first in range(start, stop, LOG_INTERVAL):
+                steps = range(first, min(first + LOG_INTERVAL, stop))
                 with seeded(self._device, None if self.seed is None else self.seed + first):
-                    self._stretch(steps, islice(batches, len(steps)), take_step)
-                if checkpoint.due(finished=steps.stop == self.recipe.steps):
+                    self._run_interval(steps, islice(batches, len(steps)), take_step)
+                if checkpoint.due(finished=steps.stop == stop):
                     checkpoint.write(self._state())
                 advance(len(steps))
-        self._snapshot(self.recipe.steps)
+        self._snapshot(stop)
         self.network.eval()
 
-    def _stretch(self, steps: range, batches: Iterable[Batch], take_step: Step) -> None:
+    def _run_interval(self, steps: range, batches: Iterable[Batch], take_step: Step) -> None:
         losses = []
         # Cutting small batches one after another keeps that code in the processor's cache.
-        for step, batch in zip(
-            steps, list(batches) if self.batches.small else batches, strict=True
-        ):
+        batches = list(batches) if self.batches.small else batches
+        for step, batch in zip(steps, batches, strict=True):
             self._snapshot(step)
-            self.network.refresh(step, partial(self.batches.survey, step))
-            self._adam.rate.fill_(self.recipe.rate(step))
+            self.network.refresh(step, partial(self.batches.large_batch, step))
+            self._adam.rate.fill_(self.config.rate(step))
             losses.append(take_step(batch))
-        self._close_stretch(torch.stack(losses).mean(dim=0).cpu().numpy())
+        self._log_interval(torch.stack(losses).mean(dim=0).cpu().numpy())
 
     def _step(self, batch: Batch) -> Tensor:
         loss = self.network.loss(batch)
@@ -75,11 +69,11 @@ class Run:
         return loss.detach()
 
     def _snapshot(self, step: int) -> None:
-        if step in self.snapshots:
-            self.kept.append({name: t.clone() for name, t in self.network.state_dict().items()})
+        if step in self.batches.spec.snapshots:
+            self.states.append({name: t.clone() for name, t in self.network.state_dict().items()})
 
     @torch.no_grad()
-    def _close_stretch(self, loss: np.ndarray) -> None:
+    def _log_interval(self, loss: np.ndarray) -> None:
         if not np.isfinite(loss).all():
             raise InputError(
                 "Training diverged: the loss is no longer a number. Lower learning_rate, or leave "
@@ -94,12 +88,13 @@ class Run:
 
     def _tensors(self) -> dict[str, Tensor]:
         tensors = {f"network/{name}": t for name, t in self.network.state_dict().items()}
-        return tensors | {f"adam/{at}": t for at, t in enumerate(self._adam.state)}
+        moments = *self._adam.counts, *self._adam.means, *self._adam.squares
+        return tensors | {f"optimizer/{at}": t for at, t in enumerate(moments)}
 
     def _state(self) -> dict[str, np.ndarray]:
         tensors = self._tensors()
-        for at, snapshot in enumerate(self.kept):
-            tensors |= {f"kept/{at}/{name}": t for name, t in snapshot.items()}
+        for at, snapshot in enumerate(self.states):
+            tensors |= {f"snapshot/{at}/{name}": t for name, t in snapshot.items()}
         state = {name: tensor.cpu().numpy() for name, tensor in tensors.items()}
         if selector := self.batches.selector:
             state |= {f"selector/{name}": array for name, array in selector.state().items()}
@@ -114,7 +109,7 @@ class Run:
         self.losses = list(state["losses"])
         for name, tensor in self._tensors().items():
             tensor.copy_(torch.from_numpy(state[name]))
-        while snapshot := under(f"kept/{len(self.kept)}/"):
-            self.kept.append({name: torch.from_numpy(array) for name, array in snapshot.items()})
+        while snapshot := under(f"snapshot/{len(self.states)}/"):
+            self.states.append({name: torch.from_numpy(array) for name, array in snapshot.items()})
         if selector := self.batches.selector:
             selector.restore(under("selector/"))

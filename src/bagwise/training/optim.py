@@ -1,4 +1,4 @@
-"""How a network is trained, and the optimiser that follows from it."""
+"""The settings of training, and its optimiser."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -6,6 +6,7 @@ from math import cos, pi
 
 import torch
 from torch import Tensor
+from torch.optim.adam import adam
 
 from bagwise.saved import saved
 
@@ -15,7 +16,7 @@ SCHEDULES = ("cosine", "paper", "constant")
 
 @saved("Recipe")
 @dataclass(frozen=True)
-class Recipe:
+class TrainingConfig:
     steps: int
     batch_size: int
     learning_rate: float
@@ -24,14 +25,14 @@ class Recipe:
     optimizer: str
     weight_decay: float
     dropout: float
-    #: See `Stack.init`.
-    init: str | float
+    #: See `Ensemble.init`.
+    init_std: str | float
     #: The most rows of a bag that a step takes gradients through.
     max_instances: int | None
     precision: str
 
     def rate(self, step: int) -> float:
-        """The paper's schedule doubles at 40 % of the steps and drops tenfold at 70 %."""
+        """Return the learning rate at `step`. "paper" doubles at 40 % and drops tenfold at 70 %."""
         if self.schedule == "cosine":
             warmth = min(1, (step + 1) / max(1, self.steps // 20))
             return self.learning_rate * warmth * (1 + cos(pi * step / self.steps)) / 2
@@ -41,39 +42,36 @@ class Recipe:
 
 
 class Adam:
-    """PyTorch's fused Adam kernel, called directly.
+    """PyTorch's fused Adam, through its functional form.
 
-    `torch.optim` imports the compiler, which takes longer than fitting a small model. The rate and
-    the step count are tensors, so that an update can be replayed in a CUDA graph.
+    The class in `torch.optim` imports the compiler, which takes longer than fitting a small model.
+    The rate and the step counts are tensors, so that a CUDA graph can replay an update.
     """
 
-    def __init__(self, parameters: Sequence[Tensor], recipe: Recipe) -> None:
-        self.parameters = list(parameters)
+    def __init__(self, parameters: Sequence[Tensor], train_config: TrainingConfig) -> None:
+        self.parameters, self._train_config = list(parameters), train_config
         self.means = [torch.zeros_like(parameter) for parameter in parameters]
         self.squares = [torch.zeros_like(parameter) for parameter in parameters]
-        self.count, self.rate = torch.zeros(2, device=parameters[0].device).unbind()
-        self._kernel = torch._fused_adamw_ if recipe.optimizer == "adamw" else torch._fused_adam_
-        self._weight_decay = float(recipe.weight_decay)
-
-    @property
-    def state(self) -> list[Tensor]:
-        return [self.count, *self.means, *self.squares]
+        self.counts = [parameter.new_zeros(()) for parameter in parameters]
+        self.rate = parameters[0].new_zeros(())
 
     @torch.no_grad()
     def update(self, gradients: Sequence[Tensor | None]) -> None:
-        # The kernel reads memory in order, so a gradient must be laid out as its parameter is.
         used = [at for at, gradient in enumerate(gradients) if gradient is not None]
-        self._kernel(
+        adam(
             [self.parameters[at] for at in used],
+            # The kernel reads memory in order, so a gradient must be laid out as its parameter is.
             [gradient.contiguous() for gradient in gradients if gradient is not None],
             [self.means[at] for at in used],
             [self.squares[at] for at in used],
             [],
-            [self.count.add_(1)] * len(used),
+            [self.counts[at] for at in used],
+            fused=True,
+            decoupled_weight_decay=self._train_config.optimizer == "adamw",
             lr=self.rate,
             beta1=0.9,
             beta2=0.999,
-            weight_decay=self._weight_decay,
+            weight_decay=self._train_config.weight_decay,
             eps=1e-8,
             amsgrad=False,
             maximize=False,

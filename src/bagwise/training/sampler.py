@@ -7,7 +7,7 @@ import numpy as np
 _LEAST_OVERLAP = 0.6  # of a fold's bags among those of all folds that draw together
 
 
-def overlapping(trains: Sequence[np.ndarray], count: int) -> list[list[int]]:
+def group_overlapping(trains: Sequence[np.ndarray], count: int) -> list[list[int]]:
     """Group the folds that share most of their bags, out of `count` bags in all."""
     groups: list[list[int]] = []
     unions: list[np.ndarray] = []
@@ -26,12 +26,12 @@ def overlapping(trains: Sequence[np.ndarray], count: int) -> list[list[int]]:
     return groups
 
 
-def draws(
+def sample_batches(
     membership: np.ndarray, batch_size: int, seed: int
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """For each step, the bags drawn and, for each fold, which of them are its batch.
+    """Yield for each step the bags drawn, and a mask of those in each fold's batch.
 
-    `membership` is [folds, bags]. Bags come from one shuffled pass after another until every fold
+    `membership` is [folds, bags]. Bags come from one shuffled epoch after another until every fold
     has `batch_size` of its own.
     """
     rng = np.random.default_rng(seed)

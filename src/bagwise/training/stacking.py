@@ -1,4 +1,4 @@
-"""Training many folds in few passes over the bags."""
+"""Grouping folds into stacks, each of which trains as one network."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -6,170 +6,149 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import nn
 
 from bagwise import progress
-from bagwise.data.bags import Bags
 from bagwise.data.source import BagSource, gathered
-from bagwise.nn.layers import Stack, fold_state
+from bagwise.nn.layers import Ensemble, fold_state
+from bagwise.nn.network import Network
 from bagwise.training import devices
-from bagwise.training.batches import STRETCH, Batches
+from bagwise.training.batches import LOG_INTERVAL, Batches
 from bagwise.training.checkpoints import Checkpoint
-from bagwise.training.inputs import Inputs, has_own_scores
-from bagwise.training.job import Fold, State, Trained
-from bagwise.training.loop import Run
-from bagwise.training.predict import bag_outputs, chunk_rows, prepared_chunks
-from bagwise.training.sampler import overlapping
+from bagwise.training.inputs import InputPipeline, is_z_scored
+from bagwise.training.job import FoldResult, FoldSpec
+from bagwise.training.loop import Trainer
+from bagwise.training.predict import bag_outputs
+from bagwise.training.sampler import group_overlapping
 from bagwise.training.workers import run_all
 
 _MOST_MEMBERS = {"cpu": 20, "cuda": 256}
 _CACHED_ACTIVATIONS = 2**19  # of one layer in one step, beyond which a processor waits for memory
-_WORTH_BFLOAT16 = 2**13  # values in a batch
+_BFLOAT16 = 2**13  # values in a batch, from which bfloat16 pays
 
 
 def train_folds(
-    bags: BagSource,
-    folds: Sequence[Fold],
-    seed: int,
-    device: str,
-    encoder: nn.Module | None = None,
-) -> list[Trained]:
-    """Train every fold. Which share a pass depends on neither free memory nor any workers."""
-    passes, places = [], []
-    for together in _drawing_together(bags, folds, device, alone=encoder is not None):
-        used = (part for at in together for part in (folds[at].train, folds[at].probe))
+    bags: BagSource, folds: list[FoldSpec], seed: int, device: str, encoder: nn.Module | None = None
+) -> list[FoldResult]:
+    """Train every fold. How they are stacked depends on neither free memory nor any workers."""
+    jobs, places = [], []
+    for together in _group_by_sampler(bags, folds, device, alone=encoder is not None):
+        used = (part for at in together for part in (folds[at].train, folds[at].validation))
         pool = np.unique(np.concatenate([part for part in used if part is not None]))
         pooled = bags if len(pool) == len(bags) else bags.take(pool)
         membership = np.zeros((len(together), len(pool)), dtype=bool)
-        local = [_within(pool, folds[at]) for at in together]
+        local = [_reindex(pool, folds[at]) for at in together]
         for place, fold in enumerate(local):
             membership[place, fold.train] = True
-        for stacked in _stackable(pooled, local):
+        for stacked in _group_stackable(pooled, local):
             chosen = [local[place] for place in stacked]
-            passes.append(Pass(pooled, chosen, membership, stacked, seed, device, encoder))
+            jobs.append(StackedJob(pooled, chosen, membership, stacked, seed, device, encoder))
             places += [together[place] for place in stacked]
-    with progress.task("Passes", len(passes)) as advance:
-        results = [trained for result in run_all(passes, advance) for trained in result]
+    with progress.task("Stacks", len(jobs)) as advance:
+        results = [trained for result in run_all(jobs, advance) for trained in result]
     return [results[at] for at in np.argsort(places)]
 
 
-def _within(pool: np.ndarray, fold: Fold) -> Fold:
-    probe = None if fold.probe is None else pool.searchsorted(fold.probe)
-    return replace(fold, train=pool.searchsorted(fold.train), probe=probe)
+def _reindex(pool: np.ndarray, fold: FoldSpec) -> FoldSpec:
+    validation = None if fold.validation is None else pool.searchsorted(fold.validation)
+    return replace(fold, train=pool.searchsorted(fold.train), validation=validation)
 
 
-def _drawing_together(
-    bags: BagSource, folds: Sequence[Fold], device: str, *, alone: bool
+def _group_by_sampler(
+    bags: BagSource, folds: Sequence[FoldSpec], device: str, *, alone: bool
 ) -> list[list[int]]:
-    """A user's encoder may mix rows, as batch norm does, so it never sees another fold's bags."""
+    """Group the folds that share a sampler.
+
+    A user's encoder may mix rows, as batch norm does, so its folds each train `alone`.
+    """
     alike: dict[tuple[int, int], list[int]] = defaultdict(list)
     for at, fold in enumerate(folds):
-        room = 1 if alone or fold.schema.scaler is None else _room(bags, fold, device)
-        alike[room, fold.recipe.batch_size].append(at)
+        limit = 1 if alone or fold.schema.scaler is None else _stack_limit(bags, fold, device)
+        alike[limit, fold.train_config.batch_size].append(at)
     return [
         [ats[place] for place in part]
-        for (room, _), ats in alike.items()
-        for group in overlapping([folds[at].train for at in ats], len(bags))
-        for part in np.array_split(group, -(-len(group) // room))
+        for (limit, _), ats in alike.items()
+        for group in group_overlapping([folds[at].train for at in ats], len(bags))
+        for part in np.array_split(group, -(-len(group) // limit))
     ]
 
 
-def _room(bags: BagSource, fold: Fold, device: str) -> int:
-    """How many such folds it pays to stack. For bags on disk, each stack is one more reading."""
-    on_gpu, members = devices.means_cuda(device), fold.design.members
-    if not isinstance(bags, Bags):
+def _stack_limit(bags: BagSource, fold: FoldSpec, device: str) -> int:
+    """Return how many such folds it pays to stack. Each stack reads bags on disk once more."""
+    on_gpu, members = devices.uses_cuda(device), fold.config.members
+    if not bags.in_memory:
         return max(1, _MOST_MEMBERS["cuda"] // members)
-    room = _MOST_MEMBERS["cuda" if on_gpu else "cpu"] // members
-    rows = (
-        np.minimum(bags.sizes, fold.recipe.max_instances or np.inf).mean() * fold.recipe.batch_size
-    )
+    limit = _MOST_MEMBERS["cuda" if on_gpu else "cpu"] // members
+    size = np.minimum(bags.sizes, fold.train_config.max_instances or np.inf).mean()
+    rows = size * fold.train_config.batch_size
     activations = _CACHED_ACTIVATIONS * (256 if on_gpu else 1)
-    return max(1, min(room, int(activations // (rows * members * fold.design.hidden[0]))))
+    return max(1, min(limit, int(activations // (rows * members * fold.config.hidden[0]))))
 
 
-def _stackable(bags: BagSource, folds: Sequence[Fold]) -> list[list[int]]:
+def _group_stackable(bags: BagSource, folds: Sequence[FoldSpec]) -> list[list[int]]:
     alike: dict[object, list[int]] = defaultdict(list)
     for at, fold in enumerate(folds):
-        scaler, cap = fold.schema.scaler, fold.recipe.max_instances
+        scaler, cap = fold.schema.scaler, fold.train_config.max_instances
         selects = cap is not None and bags.sizes.max() > cap
-        if scaler is None or (selects and not has_own_scores(fold.schema)):
+        if scaler is None or (selects and not is_z_scored(fold.schema)):
             alike[at].append(at)
         else:
-            alike[fold.design, fold.recipe, scaler.layout].append(at)
+            alike[fold.config, fold.train_config, scaler.layout].append(at)
     return list(alike.values())
 
 
 @dataclass(frozen=True, eq=False)
-class Pass:
-    """A job that trains some folds as one stack. See `Batches` for `membership` and `places`."""
+class StackedJob:
+    """Trains some folds as one stack. See `Batches` for `membership` and `places`."""
 
     bags: BagSource
-    folds: Sequence[Fold]
+    folds: Sequence[FoldSpec]
     membership: np.ndarray
     places: Sequence[int]
     seed: int
     device: str
     encoder: nn.Module | None
 
-    def __call__(self) -> list[Trained]:
+    def __call__(self) -> list[FoldResult]:
         checkpoint = Checkpoint(self)
         devices.keep_heap()
-        device = devices.device_named(self.device)  # on a worker, its own
-        with devices.explaining_memory(), torch.enable_grad():
-            run = self._start(device)
-            run.finish(checkpoint, replay=device.type == "cuda" and run.batches.padded)
-            probed = self._probe(run, device)
-        count, steps = len(self.folds), self.folds[0].recipe.steps
-        losses = np.stack(run.losses).reshape(len(run.losses), count, -1).mean(axis=2)
-        ends = np.minimum(np.arange(1, len(losses) + 1) * STRETCH, steps)
+        device = devices.resolve_device(self.device)  # on a worker, its own
+        with devices.explain_memory_errors(), torch.enable_grad():
+            trainer = self._make_trainer(device)
+            trainer.finish(checkpoint, replay=device.type == "cuda" and trainer.batches.padded)
+            outputs = self._validate(trainer.network, trainer.batches.inputs)
+        count, states = len(self.folds), [trainer.network.state_dict(), *trainer.states]
+        losses = np.stack(trainer.losses).reshape(len(trainer.losses), count, -1).mean(axis=2)
+        ends = np.minimum(np.arange(1, len(losses) + 1) * LOG_INTERVAL, trainer.config.steps)
+        results = []
+        for at in range(count):
+            state, *snapshots = (fold_state(state, at, count) for state in states)
+            results.append(FoldResult(state, ends, losses[:, at], outputs[at], snapshots))
+        return results
 
-        def own(state: dict[str, Tensor], at: int) -> State:
-            return {k: v.cpu().numpy().copy() for k, v in fold_state(state, at, count).items()}
-
-        return [
-            Trained(
-                own(run.network.state_dict(), at),
-                ends,
-                losses[:, at],
-                probed[at],
-                [own(snapshot, at) for snapshot in run.kept],
-            )
-            for at in range(count)
-        ]
-
-    def _inputs(self, device: torch.device) -> Inputs:
-        first = self.folds[0]
-        # Other inputs change shape at every step, and bfloat16 pays only when shapes recur.
-        regular = has_own_scores(first.schema) and self.encoder is None
-        precision = first.recipe.precision if regular else "float32"
-        rows = self.bags.sizes.mean() * first.recipe.batch_size
-        if precision == "auto" and rows * max(self.bags.width, 32) < _WORTH_BFLOAT16:
-            precision = "float32"
-        dtype = devices.dtype_for(precision, device, training=True)
-        return Inputs([fold.schema for fold in self.folds], first.design.members, device, dtype)
-
-    def _start(self, device: torch.device) -> Run:
-        first, inputs = self.folds[0], self._inputs(device)
+    def _make_trainer(self, device: torch.device) -> Trainer:
+        config, training = self.folds[0].config, self.folds[0].train_config
+        values = self.bags.sizes.mean() * training.batch_size * max(self.bags.width, 32)
+        exact = self.encoder is not None or (training.precision == "auto" and values < _BFLOAT16)
+        precision = "float32" if exact else training.precision
+        dtype = devices.choose_dtype(precision, device, training=True)
+        inputs = InputPipeline([fold.schema for fold in self.folds], config, device, dtype)
         batches = Batches(self.bags, self.folds, self.membership, self.places, inputs, self.seed)
         if self.encoder is not None:
             batches.dropout, batches.padded = 0.0, False
         generator = torch.Generator().manual_seed(self.seed)
-        stack = Stack(len(self.folds), first.design.members, first.recipe.init, generator)
-        network = first.design.build(batches.sample(), stack, self.encoder).to(device)
-        seed = None if self.encoder is None else self.seed
-        return Run(network, batches, first.recipe, seed, first.snapshots)
+        ensemble = Ensemble(len(self.folds), config.members, training.init_std, generator)
+        network = config.build(batches.example(), ensemble, self.encoder).to(device)
+        return Trainer(network, batches, None if self.encoder is None else self.seed)
 
-    def _probe(self, run: Run, device: torch.device) -> list[np.ndarray | None]:
-        """One more reading of the bags serves all folds."""
-        if all(fold.probe is None for fold in self.folds):
+    def _validate(self, network: Network, inputs: InputPipeline) -> list[np.ndarray | None]:
+        """Return each fold's outputs for its validation bags, from one reading of the bags."""
+        if all(fold.validation is None for fold in self.folds):
             return [None] * len(self.folds)
-        inputs = self._inputs(device)
-        chunks = prepared_chunks(
-            self.bags, inputs, chunk_rows(inputs, self.folds[0].design.hidden[0])
-        )
-        outputs = bag_outputs(run.network, inputs, chunks, lambda x: x.transpose(0, 1))
-        by_fold = np.split(gathered(outputs, len(self.bags)).swapaxes(0, 1), len(self.folds))
+        outputs = bag_outputs(network, inputs, inputs.chunks(self.bags))
+        by_bag = gathered((x.transpose(0, 1).cpu().numpy() for x in outputs), len(self.bags))
+        by_fold = np.split(by_bag.swapaxes(0, 1), len(self.folds))
         return [
-            None if fold.probe is None else part[:, fold.probe]
+            None if fold.validation is None else part[:, fold.validation]
             for fold, part in zip(self.folds, by_fold, strict=True)
         ]

@@ -9,10 +9,10 @@ from threadpoolctl import ThreadpoolController
 
 
 def one_blas_thread() -> AbstractContextManager[Any]:
-    """NumPy, SciPy and PyTorch each have threads that spin while they wait for more work.
+    """Limit NumPy's and SciPy's BLAS to one thread in the block, leaving the cores to PyTorch.
 
-    Code that alternates between them runs several times slower than on one core. Inside this
-    block, PyTorch alone uses many threads.
+    Each library's threads spin while they wait for more work, so code that alternates between them
+    runs several times slower than on one core.
     """
     return _controller().limit(limits=1, user_api="blas")
 

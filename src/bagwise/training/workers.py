@@ -8,7 +8,6 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from bagwise.data.bags import Bags
 from bagwise.data.source import BagSource
 from bagwise.errors import InputError, require
 from bagwise.progress import Advance
@@ -27,25 +26,30 @@ _workers: ContextVar[Any] = ContextVar("workers", default=None)
 
 @contextmanager
 def using(n_jobs: int | None = None, client: Any = None) -> Iterator[None]:
-    """Inside the block, folds, grids, benchmarks and large predictions run on workers.
+    """Run the folds, grids, benchmarks and large predictions inside the block on workers.
 
-    `n_jobs` is a number of processes, or −1 for one a core. `client` is a Dask client or a
-    scheduler's address; its workers must see files of bags at the same paths.
+    Parameters
+    ----------
+    n_jobs : int, default None
+        A number of processes, or −1 for one a core. `None` leaves the setting as it is.
+    client : dask.distributed.Client or str, default None
+        A Dask client or a scheduler's address, used in place of `n_jobs`. Its workers must see
+        files of bags at the same paths.
     """
     if n_jobs is not None and (not isinstance(n_jobs, int | np.integer) or n_jobs == 0):
         raise InputError(f"n_jobs must be a number of processes, or -1; got {n_jobs!r}.")
-    with ExitStack() as stack:
+    with ExitStack() as ensemble:
         if isinstance(client, str):
-            client = stack.enter_context(_connected(client))
+            client = ensemble.enter_context(_connect(client))
         if client is not None:
-            stack.callback(_workers.reset, _workers.set(client))
+            ensemble.callback(_workers.reset, _workers.set(client))
         elif n_jobs is not None:
-            stack.callback(_workers.reset, _workers.set(None if n_jobs == 1 else n_jobs))
+            ensemble.callback(_workers.reset, _workers.set(None if n_jobs == 1 else n_jobs))
         yield
 
 
 def run_all(jobs: Sequence[Job[Result]], advance: Advance | None = None) -> list[Result]:
-    """The results of picklable jobs, in order. `advance` is told of each one that ends."""
+    """Run picklable jobs, and return their results in order. `advance` is told of each end."""
     results = {}
     for at, result in _as_completed(jobs, _workers.get()):
         results[at] = result
@@ -55,20 +59,15 @@ def run_all(jobs: Sequence[Job[Result]], advance: Advance | None = None) -> list
 
 
 def by_blocks(function: Callable[[BagSource], np.ndarray], bags: BagSource) -> np.ndarray:
-    """`function(bags)`, whose rows follow the bags, with blocks of them shared among workers."""
-    function = partial(_alone, function)
-    if _workers.get() is None:
-        return function(bags)
-    blocks = np.cumsum(bags.sizes) * bags.width // _BLOCK_VALUES
-    parts = np.split(np.arange(len(bags)), np.flatnonzero(np.diff(blocks)) + 1)
-    if len(parts) == 1 and isinstance(bags, Bags):
-        return function(bags)
-    return np.concatenate(run_all([partial(function, bags.take(part)) for part in parts]))
-
-
-def _alone(function: Callable[..., Result], *arguments: Any) -> Result:
+    """Return `function(bags)`, a row for each bag, sharing blocks of bags among the workers."""
     with one_blas_thread():
-        return function(*arguments)
+        if _workers.get() is None:
+            return function(bags)
+        blocks = np.cumsum(bags.sizes) * bags.width // _BLOCK_VALUES
+        parts = np.split(np.arange(len(bags)), np.flatnonzero(np.diff(blocks)) + 1)
+        if len(parts) == 1 and bags.in_memory:
+            return function(bags)
+        return np.concatenate(run_all([partial(function, bags.take(part)) for part in parts]))
 
 
 def _as_completed(jobs: Sequence[Job[Result]], workers: Any) -> Iterator[tuple[int, Result]]:
@@ -76,16 +75,16 @@ def _as_completed(jobs: Sequence[Job[Result]], workers: Any) -> Iterator[tuple[i
     if workers is None or (processes and len(jobs) == 1):
         yield from enumerate(job() for job in jobs)
         return
-    tasks = [_Task(at, job, checkpoints.settings.get()) for at, job in enumerate(jobs)]
+    tasks = [(at, job, checkpoints.settings.get()) for at, job in enumerate(jobs)]
     if processes:
         from joblib import Parallel, delayed
 
         parallel = Parallel(int(workers), return_as="generator_unordered", mmap_mode="c")
-        yield from parallel(delayed(task)() for task in tasks)
+        yield from parallel(delayed(_run_on_worker)(*task) for task in tasks)
         return
     distributed = require("distributed", "cluster")
     # Dask runs a job again if its worker dies. Jobs draw from their own seeds, so that is safe.
-    futures = [workers.submit(_Task.__call__, task, pure=False) for task in tasks]
+    futures = [workers.submit(partial(_run_on_worker, *task), pure=False) for task in tasks]
     try:
         for future in distributed.as_completed(futures, loop=workers.loop):
             yield future.result()
@@ -97,18 +96,12 @@ def _as_completed(jobs: Sequence[Job[Result]], workers: Any) -> Iterator[tuple[i
         workers.cancel(futures)
 
 
-class _Task:
-    """A job, with the settings that it must take along to a worker."""
-
-    def __init__(self, position: int, job: Job[Any], kept: Any) -> None:
-        self._position, self._job, self._kept = position, job, kept
-
-    def __call__(self) -> tuple[int, Any]:
-        with using(n_jobs=1), checkpoints.keeping(*(self._kept or (None,))):
-            return self._position, _alone(self._job)
+def _run_on_worker(at: int, job: Job[Result], checkpointing: Any) -> tuple[int, Result]:
+    with using(n_jobs=1), checkpoints.keeping(*(checkpointing or (None,))), one_blas_thread():
+        return at, job()
 
 
-def _connected(address: str) -> Any:
+def _connect(address: str) -> Any:
     distributed = require("distributed", "cluster")
     try:
         return distributed.Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)

@@ -11,8 +11,16 @@ from bagwise.estimators.base import BagEstimator
 from bagwise.estimators.embedding.embedder import BagEmbedder
 from bagwise.estimators.params import NONE, Constraint, instance_of
 
+#: The end of the list of parameters in the docstring of each `EmbeddingEstimator`.
+EMBEDDING_PARAMETERS = """\
+    embedder : BagEmbedder, default None
+        Embeds the bags; a copy is fitted. `None` is `BagEmbedder()`, which uses no labels.
+    random_state : int or RandomState, default None
+        The seed, which also serves an embedder that has none.
+"""
 
-class OnEmbedding(BagEstimator):
+
+class EmbeddingEstimator(BagEstimator):
     """Fits a copy of `embedder`, then calls `_fit_embedded`."""
 
     _constraints: ClassVar[dict[str, Constraint]] = BagEstimator._constraints | {
@@ -42,6 +50,6 @@ class OnEmbedding(BagEstimator):
         raise NotImplementedError
 
     def transform(self, X: Any) -> np.ndarray:
-        """The bags' embeddings."""
+        """Return the bags' embeddings."""
         self._require_fitted()
         return self.embedder_.transform(X)

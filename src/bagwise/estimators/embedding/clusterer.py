@@ -11,10 +11,10 @@ from sklearn.base import ClusterMixin
 from bagwise.data.examples import Examples
 from bagwise.errors import InputError
 from bagwise.estimators.embedding.algorithms import METHODS, fit_anchors
-from bagwise.estimators.embedding.base import OnEmbedding
+from bagwise.estimators.embedding.base import EMBEDDING_PARAMETERS, EmbeddingEstimator
 from bagwise.estimators.embedding.embedder import BagEmbedder
 from bagwise.estimators.embedding.neighbors import nearest
-from bagwise.estimators.embedding.profiles import profiles
+from bagwise.estimators.embedding.profiles import describe_clusters
 from bagwise.estimators.params import NONE, Constraint, one_of, whole
 from bagwise.saved import saved
 
@@ -22,21 +22,18 @@ _CLUSTERER = Constraint("a scikit-learn clusterer", lambda value: hasattr(value,
 
 
 @saved("BagClusterer")
-class BagClusterer(ClusterMixin, OnEmbedding):
-    """Embeds bags, then clusters the embeddings. Clusters are numbered from the largest.
+class BagClusterer(ClusterMixin, EmbeddingEstimator):
+    __doc__ = f"""Embed bags, then cluster the embeddings. Clusters are numbered from the largest.
 
     Parameters
     ----------
-    n_clusters
-        `None` picks up to 30: by silhouette for k-means, from the spectrum for "spectral".
-    method
-        "kmeans", "spectral" (self-tuning), "hdbscan", or any scikit-learn clusterer. The label −1
-        marks the bags that a method leaves out as noise.
-    embedder
-        By default `BagEmbedder()`, which uses no labels.
-    """
+    n_clusters : int, default None
+        The number of clusters. `None` picks up to 30, from silhouettes or from the spectrum.
+    method : str or scikit-learn clusterer, default "kmeans"
+        "kmeans", "spectral" (self-tuning), "hdbscan", or your own. The label −1 marks noise.
+{EMBEDDING_PARAMETERS}"""
 
-    _constraints: ClassVar[dict[str, Constraint]] = OnEmbedding._constraints | {
+    _constraints: ClassVar[dict[str, Constraint]] = EmbeddingEstimator._constraints | {
         "n_clusters": NONE | whole(1),
         "method": one_of(*METHODS) | _CLUSTERER,
     }
@@ -62,7 +59,7 @@ class BagClusterer(ClusterMixin, OnEmbedding):
         self.random_state = random_state
 
     def _unfitted_embedder(self) -> BagEmbedder:
-        """A cluster that holds most bags lies at the centre, and a sphere would scatter it."""
+        """Turn `sphere` off by default: it would scatter a large cluster at the centre."""
         embedder = super()._unfitted_embedder()
         return embedder.set_params(sphere=False) if embedder.sphere == "auto" else embedder
 
@@ -77,7 +74,8 @@ class BagClusterer(ClusterMixin, OnEmbedding):
         self.anchor_labels_ = rank[found]
         self.labels_ = self.anchor_labels_[at]
         self.n_clusters_ = int(np.count_nonzero(sizes))
-        self.clusters_ = profiles(examples.bags, self.embedder_.schema_, embeddings, self.labels_)
+        schema = self.embedder_.schema_
+        self.clusters_ = describe_clusters(examples.bags, schema, embeddings, self.labels_)
 
     def _nearest_anchor(self, embeddings: np.ndarray) -> np.ndarray:
         return nearest(self.anchors_, embeddings, 1)[1][:, 0]
@@ -86,12 +84,12 @@ class BagClusterer(ClusterMixin, OnEmbedding):
         return self.fit(X, y, **params).labels_
 
     def predict(self, X: Any) -> np.ndarray:
-        """The cluster of the nearest centre or, for other methods, of the nearest clustered bag."""
-        nearest_anchor = self._nearest_anchor(self.transform(X))
-        return self.anchor_labels_[nearest_anchor]
+        """Return the cluster of the nearest centre or, without centres, the nearest fitted bag."""
+        at = self._nearest_anchor(self.transform(X))
+        return self.anchor_labels_[at]
 
     def describe(self, X: Any = None) -> pd.DataFrame:
-        """A row for each cluster of the fitted bags, or of `X`.
+        """Return a row for each cluster of the fitted bags, or of `X`.
 
         `typical` lists the ids of the bags nearest the cluster's centre. `features` lists pairs of
         a name and how far the cluster's mean lies from other bags', in standard deviations.
@@ -102,10 +100,10 @@ class BagClusterer(ClusterMixin, OnEmbedding):
         bags = self._bags(X)
         embeddings = self.transform(bags)
         labels = self.anchor_labels_[self._nearest_anchor(embeddings)]
-        return profiles(bags, self.embedder_.schema_, embeddings, labels)
+        return describe_clusters(bags, self.embedder_.schema_, embeddings, labels)
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """A scikit-learn `method` is saved by its name alone: `predict` does not need it."""
+        """Write the model to a file. A scikit-learn `method` is saved by its name alone."""
         model = copy.copy(self)
         model.method = str(self.method)
-        OnEmbedding.save(model, path)
+        EmbeddingEstimator.save(model, path)

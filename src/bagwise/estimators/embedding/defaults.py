@@ -1,17 +1,16 @@
-"""What "auto" stands for in `BagEmbedder`: one recipe for each loss, or the paper's."""
+"""What "auto" stands for in `BagEmbedder`: the defaults for each loss, or the paper's settings."""
 
 from typing import Any
 
 import numpy as np
 
-from bagwise.estimators.neural.base import LARGE_BAG, affordable, learning_rate_for, power_of_two
+from bagwise.estimators.neural.base import LARGE_BAG, cap_width, choose_learning_rate, power_of_two
 from bagwise.preprocessing.schema import Schema
 
 PAPER: dict[str, Any] = {
     "hidden": (30, 30),
     "bag_hidden": (30, 30),
     "rectified": True,
-    "pooling": "mean+max",
     "dropout": 0.0,
     "thinning": 0.0,
     "members": 1,
@@ -24,20 +23,19 @@ PAPER: dict[str, Any] = {
     "init_std": "glorot",
     "max_instances": None,
     "cpc_form": "printed",
-    "neighbours": None,
 }
 
 
 def embedder_defaults(
     loss: str, sizes: np.ndarray, schema: Schema, codes: np.ndarray
 ) -> dict[str, Any]:
-    """`codes` is each bag's class, or −1 where the loss sees none."""
+    """Choose the settings. `codes` is each bag's class, or −1 where the loss sees none."""
     bags, classes = power_of_two(len(sizes)), int(codes.max()) + 1
     batch_size = int(np.clip(bags // 64, 16, 128))
     large = sizes.mean() > LARGE_BAG
     narrow = schema.scaler is None or schema.scaler.columns <= 64
     defaults = {
-        "hidden": affordable(64 if narrow else 128, 1, schema),
+        "hidden": cap_width(64 if narrow else 128, 1, schema),
         "bag_hidden": 16,
         "rectified": False,
         "pooling": "mean+max",
@@ -46,7 +44,7 @@ def embedder_defaults(
         "members": 1,
         "steps": int(np.clip(bags // batch_size, 60, 1000)),
         "batch_size": batch_size,
-        "learning_rate": min(0.003, learning_rate_for(schema)),
+        "learning_rate": min(0.003, choose_learning_rate(schema)),
         "schedule": "cosine",
         "optimizer": "adamw",
         "weight_decay": 0.1,
@@ -60,16 +58,16 @@ def embedder_defaults(
     # A batch needs several labelled bags of a class, and mostly-zero data overfits sooner.
     batch_size = max(batch_size, min(256, power_of_two(max(16, 4 * classes) / np.mean(codes >= 0))))
     sparse = schema.scaler is not None and schema.scaler.is_sparse
-    # On few bags, what one network learns is partly chance, so many narrow ones do better.
+    # On few bags, what one network learns is partly random, so many narrow ones do better.
     small = bags <= 1024 and classes <= 4 and schema.scaler is not None and not large
     members = 16 if small else 4
     return defaults | {
-        "hidden": affordable(24 if small else 64, members, schema),
+        "hidden": cap_width(24 if small else 64, members, schema),
         "bag_hidden": min(32, 2 * power_of_two(classes)),
         "dropout": 0.1,
         "members": members,
         "steps": int(np.clip(8 * bags // batch_size, 60 if sparse else 150, 1000)),
         "batch_size": batch_size,
-        "learning_rate": learning_rate_for(schema),
+        "learning_rate": choose_learning_rate(schema),
         "init_std": "scaled" if schema.scaler is None else 0.03,
     }

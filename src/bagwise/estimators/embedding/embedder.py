@@ -17,65 +17,66 @@ from bagwise.data.nodes import Bag, Matrix, Node, Numbers, Record, dense
 from bagwise.data.segments import pool_bags, segment_mean
 from bagwise.data.source import BagSource, chunk_rows
 from bagwise.errors import InputError
+from bagwise.estimators import params
 from bagwise.estimators.embedding.defaults import PAPER, embedder_defaults
 from bagwise.estimators.embedding.sphere import Sphere
-from bagwise.estimators.neural.base import NetworkEstimator, recipe_of
+from bagwise.estimators.neural.base import NETWORK_PARAMETERS, NetworkEstimator, make_configs
 from bagwise.estimators.neural.fitted import FittedNetwork
-from bagwise.estimators.params import (
-    AUTO,
-    FLAG,
-    NONE,
-    POSITIVE,
-    Constraint,
-    number,
-    one_of,
-    several,
-    whole,
-)
-from bagwise.nn.embedding import CPC_FORMS, EmbeddingDesign
+from bagwise.estimators.params import AUTO, FLAG, NONE, POSITIVE, number, one_of, whole
+from bagwise.nn.embedding import CPC_FORMS, EmbeddingConfig
 from bagwise.saved import saved
 from bagwise.tasks.multiclass import Multiclass
-from bagwise.training.job import Fold, State
+from bagwise.training.job import FoldSpec, State
 from bagwise.training.stacking import train_folds
 from bagwise.training.workers import by_blocks
 
 SUPERVISED = ("triplet", "magnet", "classification")
 LOSSES = ("cpc", *SUPERVISED, "mean")
+_NETWORK_ATTRIBUTES = ("network_", "train_config_", "sphere_")  # which the "mean" loss lacks
 
 
 @saved("BagEmbedder")
 class BagEmbedder(TransformerMixin, NetworkEstimator):
-    """Embeds bags so that similar ones lie close, at a cost linear in their instances.
+    __doc__ = """Embed bags so that similar ones lie close, at a cost linear in their instances.
+
+    A setting left at "auto" follows `preset`, the loss and the size of the data.
 
     Parameters
     ----------
-    loss
+    loss : str, default "cpc"
         "cpc" needs no labels, and ignores any. "triplet", "magnet" and "classification" need labels
         for some bags; those labelled `None` or NaN train through CPC. "mean" trains nothing: a bag
         is its mean scaled instance.
-    preset
+    preset : "paper" or None, default None
         "paper" makes "auto" stand for the paper's network, schedule and printed CPC.
-    cpc_form, temperature, negatives, thinning
-        "bounded" (InfoNCE at `temperature`), "printed", or "random-bags" (printed, against
-        `negatives` bags dealt from the batch's instances). Each half of a bag also loses the share
-        `thinning` of its values, which lets bags of one instance or record train too.
-    sphere
-        Centre the embeddings and scale them to about unit length, which gives better neighbours.
-        "auto" does so for the bounded CPC loss, except inside a `BagClusterer`.
-    c, neighbours
-        Triplet: the weight of the hinge, and how many of its class a bag targets (`None`: all).
-    n_centres, margin, refresh
-        Magnet: centres for each class, or "spectral" to find them; α; and the steps between
-        refreshes of the centres.
-    hidden, pooling, bag_hidden, members
-        The widths before and after pooling. Members' embeddings stand side by side.
-    track
+    cpc_form : str, default "auto"
+        "bounded" (InfoNCE), "printed" (the paper's), or "random-bags" (printed, with random bags).
+    temperature : float, default 1.0
+        The temperature of the bounded CPC.
+    negatives : int, default 10
+        The number of random bags, for "random-bags".
+    thinning : float, default "auto"
+        CPC's feature dropout: the share of values that each half of a bag loses.
+    sphere : bool, default "auto"
+        Whether to centre the embeddings and scale them to about unit length, which gives better
+        neighbours. "auto" does so for the bounded CPC, except inside a `BagClusterer`.
+    c : float, default 10.0
+        The weight of the triplet loss's hinge.
+    neighbours : int or None, default "auto"
+        How many of its class the triplet loss pulls a bag towards. `None` and "auto" are all.
+    n_centres : int or "spectral", default 2
+        The magnet loss's centres for each class. "spectral" finds their number.
+    margin : float, default 1.0
+        The magnet loss's margin, α.
+    refresh : int, default 10
+        The steps between updates of the magnet loss's centres.
+    bag_hidden : int or list of int, default "auto"
+        The widths of the layers after pooling. The members' embeddings are concatenated.
+    track : int, default 0
         Keep the weights at so many evenly spaced steps, and at step 0, for `transform_by_step`.
+""" + NETWORK_PARAMETERS.format(schedule="auto", optimizer="auto", init_std="auto")
 
-    The other parameters are those of `RIEClassifier`.
-    """
-
-    _constraints: ClassVar[dict[str, Constraint]] = NetworkEstimator._constraints | {
+    _constraints: ClassVar[dict[str, params.Constraint]] = NetworkEstimator._constraints | {
         "loss": one_of(*LOSSES),
         "preset": one_of(None, "paper"),
         "cpc_form": one_of("auto", *CPC_FORMS),
@@ -88,7 +89,7 @@ class BagEmbedder(TransformerMixin, NetworkEstimator):
         "n_centres": one_of("spectral") | whole(1, 1024),
         "margin": number(0),
         "refresh": whole(1),
-        "bag_hidden": AUTO | whole(1, 2**16) | several(whole(1, 2**16)),
+        "bag_hidden": NetworkEstimator._constraints["hidden"],
         "track": whole(0, 1000),
         **{
             name: AUTO | NetworkEstimator._constraints[name]
@@ -96,13 +97,7 @@ class BagEmbedder(TransformerMixin, NetworkEstimator):
         },
     }
 
-    # The "mean" loss has no network.
-    _optional_attributes = (
-        *NetworkEstimator._optional_attributes,
-        "network_",
-        "recipe_",
-        "sphere_",
-    )
+    _optional_attributes = (*NetworkEstimator._optional_attributes, *_NETWORK_ATTRIBUTES)
 
     sphere_: Sphere | None
     #: The weights that `track` kept, by step.
@@ -143,37 +138,7 @@ class BagEmbedder(TransformerMixin, NetworkEstimator):
         device: str = "auto",
         random_state: int | np.random.RandomState | None = None,
     ) -> None:
-        self.loss = loss
-        self.preset = preset
-        self.cpc_form = cpc_form
-        self.temperature = temperature
-        self.negatives = negatives
-        self.thinning = thinning
-        self.sphere = sphere
-        self.c = c
-        self.neighbours = neighbours
-        self.n_centres = n_centres
-        self.margin = margin
-        self.refresh = refresh
-        self.hidden = hidden
-        self.pooling = pooling
-        self.bag_hidden = bag_hidden
-        self.dropout = dropout
-        self.members = members
-        self.steps = steps
-        self.batch_size = batch_size
-        self.learning_rate = learning_rate
-        self.schedule = schedule
-        self.optimizer = optimizer
-        self.weight_decay = weight_decay
-        self.init_std = init_std
-        self.scale = scale
-        self.kinds = kinds
-        self.max_instances = max_instances
-        self.track = track
-        self.precision = precision
-        self.device = device
-        self.random_state = random_state
+        self._store_params(locals())
 
     def _fit_many(self, examples: Examples, trains: Sequence[np.ndarray]) -> list[Self]:
         if self.loss == "mean":
@@ -183,12 +148,12 @@ class BagEmbedder(TransformerMixin, NetworkEstimator):
         models = [clone(self) for _ in trains]
         results = train_folds(examples.bags, folds, seed, self.device)
         for model, fold, trained in zip(models, folds, results, strict=True):
-            model._adopt(fold, trained)
-            most = 4096 if isinstance(examples.bags, Bags) else 64
+            model._set_fitted(fold, trained)
+            most = 4096 if examples.bags.in_memory else 64
             some = examples.bags.take(np.random.default_rng(seed).permutation(fold.train)[:most])
-            model.sphere_ = model._sphere(trained.state, some)
+            model.sphere_ = model._fit_sphere(trained.state, some)
             model.snapshots_ = {
-                step: (state, model._sphere(state, some))
+                step: (state, model._fit_sphere(state, some))
                 for step, state in zip(fold.snapshots, trained.snapshots, strict=True)
             }
         return models
@@ -198,35 +163,26 @@ class BagEmbedder(TransformerMixin, NetworkEstimator):
         self.history_ = pd.DataFrame({"step": np.empty(0, int), "loss": np.empty(0)})
         self.snapshots_ = {}
 
-    def _plan(self, examples: Examples, train: np.ndarray, seed: int) -> Fold:
+    def _plan(self, examples: Examples, train: np.ndarray, seed: int) -> FoldSpec:
         own = examples.take(train)
         codes, schema = self._codes(own), self._schema(own.bags, seed, anonymous=self.loss == "cpc")
         defaults = embedder_defaults(self.loss, own.bags.sizes, schema, codes)
         settings = self._settings(defaults | (PAPER if self.preset else {}))
-        design = EmbeddingDesign(
-            loss=self.loss,
-            members=int(settings["members"]),
-            bag_hidden=tuple(map(int, np.atleast_1d(settings["bag_hidden"]))),
-            pooled=self.loss == "cpc" and settings["cpc_form"] == "bounded",
-            classes=int(codes.max()) + 1,
-            contrastive=bool((codes < 0).any()),
-            centres=None if self.n_centres == "spectral" else int(self.n_centres),
-            **{name: settings[name] for name in _DESIGN},
-        )
-        recipe = recipe_of(settings, len(train))
-        steps = np.unique(np.linspace(0, recipe.steps, self.track + 1).astype(int)).tolist()
-        return Fold(
-            train,
-            schema,
-            design,
-            recipe,
-            codes[:, None].astype(np.float32),
-            np.tile(own.weights / own.weights.mean(), (design.members, 1)),
-            snapshots=tuple(steps) if self.track else (),
-        )
+        settings |= {
+            "pooled": self.loss == "cpc" and settings["cpc_form"] == "bounded",
+            "classes": codes.max() + 1,
+            "contrastive": (codes < 0).any(),
+            "centres": None if self.n_centres == "spectral" else self.n_centres,
+        }
+        config, train_config = make_configs(EmbeddingConfig, settings, len(train))
+        steps = np.unique(np.linspace(0, train_config.steps, self.track + 1).astype(int)).tolist()
+        targets = codes[:, None].astype(np.float32)
+        weights = np.tile(own.weights / own.weights.mean(), (config.members, 1))
+        snapshots = tuple(steps) if self.track else ()
+        return FoldSpec(train, schema, config, train_config, targets, weights, None, snapshots)
 
     def _codes(self, examples: Examples) -> np.ndarray:
-        """Each bag's class, or −1 where the loss sees none."""
+        """Return each bag's class, or −1 where the loss sees none."""
         codes = np.full(len(examples), -1)
         if self.loss in SUPERVISED:
             labelled = examples.labelled
@@ -238,14 +194,14 @@ class BagEmbedder(TransformerMixin, NetworkEstimator):
         return codes
 
     def transform(self, X: Any) -> np.ndarray:
-        """[bags, width], in float32."""
+        """Return the bags' embeddings: [bags, width], in float32."""
         bags = self._bags(X)
         if self.loss == "mean":
             return self._mean_instances(bags)
         return by_blocks(partial(self._embed, self.network_, self.sphere_), bags)
 
     def transform_by_step(self, X: Any) -> Iterator[tuple[int, np.ndarray]]:
-        """The steps that `track` kept, each with the embeddings as they then were."""
+        """Yield each step that `track` kept, with the embeddings as they then were."""
         bags = self._bags(X)
         for step, (state, sphere) in self.snapshots_.items():
             yield step, self._embed(replace(self.network_, state=state), sphere, bags)
@@ -256,22 +212,15 @@ class BagEmbedder(TransformerMixin, NetworkEstimator):
 
         return dense(pool_bags(bags, describe, chunk_rows(max(bags.width, 64)))[0][0])
 
-    def _sphere(self, state: State, bags: BagSource) -> Sphere | None:
-        pooled = isinstance(self.network_.design, EmbeddingDesign) and self.network_.design.pooled
+    def _fit_sphere(self, state: State, bags: BagSource) -> Sphere | None:
+        pooled = isinstance(self.network_.config, EmbeddingConfig) and self.network_.config.pooled
         if not (pooled if self.sphere == "auto" else self.sphere):
             return None
-        return Sphere.around(self._embed(replace(self.network_, state=state), None, bags))
+        return Sphere.fit(self._embed(replace(self.network_, state=state), None, bags))
 
     def _embed(self, network: FittedNetwork, sphere: Sphere | None, bags: BagSource) -> np.ndarray:
-        points = network.bag_outputs(bags, _side_by_side, self.device, self.precision)
+        points = network.bag_outputs(bags, _concat_members, self.device, self.precision)
         return points if sphere is None else sphere.project(points)
-
-
-_DESIGN = (
-    *("hidden", "pooling", "rectified"),
-    *("cpc_form", "temperature", "negatives", "thinning"),
-    *("c", "neighbours", "margin", "refresh"),
-)
 
 
 def _flatten(node: Node) -> Matrix:
@@ -284,6 +233,6 @@ def _flatten(node: Node) -> Matrix:
     return node.values
 
 
-def _side_by_side(embeddings: Tensor) -> Tensor:
-    """Scaled so that a squared distance is the members' mean."""
+def _concat_members(embeddings: Tensor) -> Tensor:
+    """Concatenate the members' embeddings, scaled so that a squared distance is their mean."""
     return embeddings.transpose(0, 1).flatten(1) / len(embeddings) ** 0.5

@@ -6,20 +6,23 @@ import numpy as np
 
 from bagwise.data.examples import Examples
 from bagwise.errors import InputError
-from bagwise.estimators.embedding.base import OnEmbedding
+from bagwise.estimators.embedding.base import EMBEDDING_PARAMETERS, EmbeddingEstimator
 from bagwise.estimators.embedding.embedder import BagEmbedder
 from bagwise.estimators.params import Constraint, whole
 from bagwise.saved import saved
 
 
 @saved("BagNeighbors")
-class BagNeighbors(OnEmbedding):
-    """An exact search among the fitted bags, by Euclidean distance between embeddings.
+class BagNeighbors(EmbeddingEstimator):
+    __doc__ = f"""Search the fitted bags exactly, by Euclidean distance between embeddings.
 
-    `ids_[positions]` names the bags that `kneighbors` finds.
-    """
+    Parameters
+    ----------
+    n_neighbors : int, default 5
+        How many bags `kneighbors` finds. `ids_[positions]` names them.
+{EMBEDDING_PARAMETERS}"""
 
-    _constraints: ClassVar[dict[str, Constraint]] = OnEmbedding._constraints | {
+    _constraints: ClassVar[dict[str, Constraint]] = EmbeddingEstimator._constraints | {
         "n_neighbors": whole(1)
     }
 
@@ -43,7 +46,7 @@ class BagNeighbors(OnEmbedding):
     def kneighbors(
         self, X: Any = None, n_neighbors: int | None = None, return_distance: bool = True
     ) -> Any:
-        """Distances and positions of the nearest fitted bags, nearest first: [bags, n_neighbors].
+        """Return the nearest fitted bags' distances and positions, nearest first: [bags, count].
 
         Without `X`, those of the fitted bags themselves, each leaving itself out.
         """
@@ -57,7 +60,7 @@ class BagNeighbors(OnEmbedding):
     def neighbors_of(
         self, positions: Any, n_neighbors: int | None = None
     ) -> tuple[np.ndarray, np.ndarray]:
-        """`kneighbors` for some of the fitted bags, each leaving itself out."""
+        """Return `kneighbors` for some of the fitted bags, each leaving itself out."""
         self._require_fitted()
         count, positions = self._count(n_neighbors, spare=1), np.asarray(positions)
         distances, found = nearest(self.embeddings_, self.embeddings_[positions], count + 1)
@@ -72,7 +75,7 @@ class BagNeighbors(OnEmbedding):
 
 
 def nearest(known: np.ndarray, new: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
-    """The distances and positions of the `count` points of `known` nearest to each new one."""
+    """Return the distances and positions of the `count` known points nearest to each new one."""
     from sklearn.neighbors import NearestNeighbors
 
     return NearestNeighbors(n_neighbors=count, algorithm="brute").fit(known).kneighbors(new)

@@ -1,4 +1,4 @@
-"""What a person needs to know of each cluster."""
+"""Describing each cluster by its size, its typical bags and the features that set it apart."""
 
 import numpy as np
 import pandas as pd
@@ -13,10 +13,10 @@ _SHOWN = 5
 _LEAST_DIFFERENCE = 0.2
 
 
-def profiles(
+def describe_clusters(
     bags: BagSource, schema: Schema, embeddings: np.ndarray, labels: np.ndarray
 ) -> pd.DataFrame:
-    """See `BagClusterer.describe`."""
+    """Return the table of `BagClusterer.describe`."""
     clusters, codes, sizes = np.unique(labels, return_inverse=True, return_counts=True)
     centres = group_means(codes, embeddings)
     differences, names = _differences(bags, schema, codes, sizes)
@@ -36,7 +36,7 @@ def profiles(
 def _differences(
     bags: BagSource, schema: Schema, codes: np.ndarray, sizes: np.ndarray
 ) -> tuple[np.ndarray, list[str]]:
-    """Each cluster's mean less that of all other bags, in standard deviations of bags' means."""
+    """Return each cluster's mean less the other bags', in standard deviations of bags' means."""
     names: list[str] = []
 
     def describe(part: Bags) -> tuple[list[Matrix], list[Matrix]]:

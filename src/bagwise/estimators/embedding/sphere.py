@@ -5,6 +5,7 @@ from typing import Self
 
 import numpy as np
 
+from bagwise.data.linalg import squared_norms
 from bagwise.saved import saved
 
 _FLOOR = 0.1  # of the points' mean squared distance from the centre
@@ -15,18 +16,18 @@ _FLOOR = 0.1  # of the points' mean squared distance from the centre
 class Sphere:
     """Centres points and scales them to nearly unit length. Those near the centre stay near it.
 
-    Without this, the blandest bags are every other bag's nearest neighbours.
+    Without this, the most average bags are every other bag's nearest neighbours.
     """
 
     centre: np.ndarray
     floor: float
 
     @classmethod
-    def around(cls, points: np.ndarray) -> Self:
+    def fit(cls, points: np.ndarray) -> Self:
         return cls(points.mean(axis=0), max(_FLOOR * float(points.var(axis=0).sum()), 1e-12))
 
     def project(self, points: np.ndarray) -> np.ndarray:
-        """In place."""
+        """Centre and scale `points` in place."""
         points -= self.centre
-        points /= np.sqrt(np.einsum("ij,ij->i", points, points) + self.floor)[:, None]
+        points /= np.sqrt(squared_norms(points) + self.floor)[:, None]
         return points

@@ -1,10 +1,10 @@
-"""The RIE recipe that "auto" stands for, from the shape of the training data alone."""
+"""What "auto" stands for in RIE's settings, from the shape of the training data alone."""
 
 from typing import Any
 
 import numpy as np
 
-from bagwise.estimators.neural.base import LARGE_BAG, affordable, learning_rate_for, power_of_two
+from bagwise.estimators.neural.base import LARGE_BAG, cap_width, choose_learning_rate, power_of_two
 from bagwise.preprocessing.schema import Schema
 from bagwise.tasks.loss import Loss
 
@@ -21,12 +21,12 @@ def rie_defaults(sizes: np.ndarray, schema: Schema, loss: Loss) -> dict[str, Any
         "members": 4,
         "steps": int(np.clip(12 * bags // batch_size, 200, 1500)),
         "batch_size": batch_size,
-        "learning_rate": learning_rate_for(schema),
+        "learning_rate": choose_learning_rate(schema),
         "weight_decay": 0.1,
         "max_instances": 2 * LARGE_BAG,
     }
     if schema.scaler is not None and schema.scaler.is_sparse:
-        defaults["regulariser_weight"] = 1.0  # this harms dense data, but not mostly-zero data
+        defaults["regulariser_weight"] = 1.0  # this harms dense data, but not sparse data
     if schema.scaler is None:
         # Each field of text has a table of weights, which every step updates in full.
         defaults["hidden"] = 64
@@ -42,4 +42,4 @@ def rie_defaults(sizes: np.ndarray, schema: Schema, loss: Loss) -> dict[str, Any
             "batch_size": 8,
             "max_instances": 128,
         }
-    return defaults | {"hidden": affordable(defaults["hidden"], defaults["members"], schema)}
+    return defaults | {"hidden": cap_width(defaults["hidden"], defaults["members"], schema)}

@@ -12,16 +12,16 @@ from bagwise.data.examples import Examples
 from bagwise.data.folds import assign_folds
 from bagwise.data.source import BagSource
 from bagwise.errors import InputError
-from bagwise.nn.rie import LossWeights, RIEDesign
+from bagwise.nn.rie import LossWeights, RIEConfig
 from bagwise.preprocessing.schema import Schema
 from bagwise.tasks.loss import Loss
-from bagwise.training.job import Fold, Trained
+from bagwise.training.job import FoldResult, FoldSpec
 
-LOSSES = ("instance_weight", "bag_weight", "regulariser_weight")
+WEIGHT_NAMES = ("instance_weight", "bag_weight", "regulariser_weight")
 
 
-def grid_of(settings: dict[str, Any], loss: Loss) -> list[LossWeights]:
-    instance, bag, regulariser = (np.atleast_1d(settings[name]).tolist() for name in LOSSES)
+def make_grid(settings: dict[str, Any], loss: Loss) -> list[LossWeights]:
+    instance, bag, regulariser = (np.atleast_1d(settings[name]).tolist() for name in WEIGHT_NAMES)
     points = product(instance, bag, regulariser if loss.has_classes else [0])
     grid = [(float(i), float(b), float(r)) for i, b, r in points if i or b]
     if not grid:
@@ -29,19 +29,19 @@ def grid_of(settings: dict[str, Any], loss: Loss) -> list[LossWeights]:
     return grid
 
 
-def with_losses(fold: Fold, weights: Sequence[LossWeights]) -> Fold:
-    """`fold` with a member for each of `weights`."""
-    assert isinstance(fold.design, RIEDesign)
-    return replace(fold, design=replace(fold.design, loss_weights=tuple(weights)))
+def with_members(fold: FoldSpec, weights: Sequence[LossWeights]) -> FoldSpec:
+    """Return `fold` with a member for each of `weights`."""
+    assert isinstance(fold.config, RIEConfig)
+    return replace(fold, config=replace(fold.config, loss_weights=tuple(weights)))
 
 
 @dataclass(frozen=True)
-class Search:
+class LossSearch:
     """The inner folds of one fold, each with a member for every point of the grid."""
 
-    fold: Fold
+    fold: FoldSpec
     grid: list[LossWeights]
-    trials: list[Fold]
+    trials: list[FoldSpec]
     #: For each trial, the bags that it tests, as positions among the fold's training bags.
     tested: list[np.ndarray]
 
@@ -49,13 +49,17 @@ class Search:
     def plan(
         cls,
         examples: Examples,
-        fold: Fold,
+        fold: FoldSpec,
         grid: list[LossWeights],
         count: int,
         seed: int,
         schema_of: Callable[[BagSource, int], Schema],
     ) -> Self:
-        """Bags are dealt blind to labels, since all folds that train together draw by the deal."""
+        """Split `fold` into `count` inner folds.
+
+        The split ignores labels: stacked folds share a sampler, so it would carry one fold's
+        held-out labels into another's batches.
+        """
         search = cls(fold, grid, [], [])
         if len(grid) == 1:
             return search
@@ -66,13 +70,15 @@ class Search:
             train = fold.train[kept]
             if examples.bags.sizes[train].any():
                 trial = replace(
-                    with_losses(fold, grid),
+                    with_members(fold, grid),
                     train=train,
                     schema=schema_of(examples.bags.take(train), seed),
-                    recipe=replace(fold.recipe, batch_size=min(fold.recipe.batch_size, len(train))),
+                    train_config=replace(
+                        fold.train_config, batch_size=min(fold.train_config.batch_size, len(train))
+                    ),
                     targets=fold.targets[kept],
                     weights=np.tile(fold.weights.max(axis=0)[kept], (len(grid), 1)),
-                    probe=fold.train[~kept],
+                    validation=fold.train[~kept],
                 )
                 search.trials.append(trial)
                 search.tested.append(np.flatnonzero(~kept))
@@ -80,10 +86,10 @@ class Search:
             raise InputError("Choosing among loss weights needs at least two groups of bags.")
         return search
 
-    def errors(self, results: Sequence[Trained]) -> pd.DataFrame:
-        """Each point of the grid, with its weighted squared `error` on the bags held out."""
+    def errors(self, results: Sequence[FoldResult]) -> pd.DataFrame:
+        """Return each point of the grid, with its weighted squared `error` on the bags held out."""
         tested = np.concatenate(self.tested)
-        scores = np.concatenate([r.probed for r in results if r.probed is not None], axis=1)
+        scores = np.concatenate([r.outputs for r in results if r.outputs is not None], axis=1)
         squares = np.square(scores - self.fold.targets[tested]).sum(axis=2)
         errors = np.average(squares, axis=1, weights=self.fold.weights.max(axis=0)[tested])
-        return pd.DataFrame(self.grid, columns=list(LOSSES)).assign(error=errors)
+        return pd.DataFrame(self.grid, columns=list(WEIGHT_NAMES)).assign(error=errors)

@@ -12,48 +12,65 @@ from torch import nn
 
 from bagwise.data.examples import Examples
 from bagwise.data.source import BagSource
-from bagwise.estimators.neural.base import NetworkEstimator, recipe_of
+from bagwise.estimators import params
+from bagwise.estimators.neural.base import NETWORK_PARAMETERS, NetworkEstimator, make_configs
 from bagwise.estimators.neural.defaults import rie_defaults
-from bagwise.estimators.neural.loss_search import LOSSES, Search, grid_of, with_losses
-from bagwise.estimators.params import (
-    AUTO,
-    FLAG,
-    MAPPING,
-    NONE,
-    Constraint,
-    instance_of,
-    number,
-    one_of,
-    several,
-    whole,
-)
+from bagwise.estimators.neural.loss_search import WEIGHT_NAMES, LossSearch, make_grid, with_members
+from bagwise.estimators.params import AUTO, FLAG, NONE, number, one_of, several, whole
 from bagwise.estimators.predictor import Classifier, Predictor, Regressor
 from bagwise.estimators.targets import Targets
 from bagwise.estimators.witness_class import witness_evidence
 from bagwise.nn.regulariser import RELATIONS
-from bagwise.nn.rie import RIEDesign
+from bagwise.nn.rie import RIEConfig
 from bagwise.preprocessing.schema import Schema
 from bagwise.saved import saved
 from bagwise.tasks.base import Task
-from bagwise.training.job import Fold, Trained
+from bagwise.training.job import FoldResult, FoldSpec
 from bagwise.training.stacking import train_folds
 
 #: The positions of a model's training bags, and their task, targets and schema.
 Problem = tuple[np.ndarray, Task, Targets, Schema]
+
+_PARAMETERS = """\
+    A setting left at "auto" follows the size of the data.
+
+    Parameters
+    ----------
+    instance_weight : float or list of float, default "auto"
+        The weight of the instance stream's loss: "auto" is 1 for classes and 0 for values. For any
+        of the three weights, 0 leaves the term out, and a list is searched by cross-validation.
+    bag_weight : float or list of float, default 1.0
+        The weight of the bag stream's loss.
+    regulariser_weight : float or list of float, default "auto"
+        The weight of the regulariser: "auto" is 0.1, or 1 on sparse data.
+    search_folds : int, default 3
+        The folds of that search, inside the training bags. `search_` holds its errors.
+    relation : str, default "weighted"
+        How the regulariser relates two instances: "weighted" or "hard".
+    positive : label, default None
+        Of two classes, the one that a single instance can decide. By default the larger number,
+        the word that names a finding, or else the one that a quick witness model favours.
+    class_weight : "balanced" or dict, default None
+        A weight for each class.
+    hold_out : bool, default False
+        Whether each member leaves out a slice of the bags, for out-of-fold scores in `held_out_`.
+    encoder : torch.nn.Module, default None
+        A module from [instances, features] to [instances, width], in the place of `hidden`.
+""" + NETWORK_PARAMETERS.format(schedule="cosine", optimizer="adamw", init_std="scaled")
 
 
 @saved("RIEPredictor")
 class RIEPredictor(NetworkEstimator, Predictor):
     """An ensemble of RIE networks for any task."""
 
-    _constraints: ClassVar[dict[str, Constraint]] = NetworkEstimator._constraints | {
-        **dict.fromkeys(LOSSES, AUTO | number(0) | several(number(0))),
+    _constraints: ClassVar[dict[str, params.Constraint]] = NetworkEstimator._constraints | {
+        **dict.fromkeys(WEIGHT_NAMES, AUTO | number(0) | several(number(0))),
         "bag_weight": number(0) | several(number(0)),
         "relation": one_of(*RELATIONS),
-        "class_weight": NONE | one_of("balanced") | MAPPING,
+        "class_weight": NONE | one_of("balanced") | params.MAPPING,
         "search_folds": whole(2),
         "hold_out": FLAG,
-        "encoder": NONE | instance_of(nn.Module, "a torch.nn.Module"),
+        "encoder": NONE | params.instance_of(nn.Module, "a torch.nn.Module"),
     }
 
     _optional_attributes = (*NetworkEstimator._optional_attributes, "search_", "held_out_")
@@ -93,32 +110,7 @@ class RIEPredictor(NetworkEstimator, Predictor):
         device: str = "auto",
         random_state: int | np.random.RandomState | None = None,
     ) -> None:
-        self.hidden = hidden
-        self.dropout = dropout
-        self.pooling = pooling
-        self.instance_weight = instance_weight
-        self.bag_weight = bag_weight
-        self.regulariser_weight = regulariser_weight
-        self.relation = relation
-        self.positive = positive
-        self.search_folds = search_folds
-        self.members = members
-        self.hold_out = hold_out
-        self.steps = steps
-        self.batch_size = batch_size
-        self.learning_rate = learning_rate
-        self.schedule = schedule
-        self.optimizer = optimizer
-        self.weight_decay = weight_decay
-        self.init_std = init_std
-        self.class_weight = class_weight
-        self.scale = scale
-        self.kinds = kinds
-        self.max_instances = max_instances
-        self.encoder = encoder
-        self.precision = precision
-        self.device = device
-        self.random_state = random_state
+        self._store_params(locals())
 
     def _fit_many(self, examples: Examples, trains: Sequence[np.ndarray]) -> list[Self]:
         seed, problems = self._seed(), []
@@ -139,48 +131,41 @@ class RIEPredictor(NetworkEstimator, Predictor):
         self, examples: Examples, problems: Sequence[Problem], seed: int
     ) -> list[tuple[Self, np.ndarray]]:
         """Train a copy for each problem, all together. Return each with its held-out scores."""
-        train = partial(
-            train_folds, examples.bags, seed=seed, device=self.device, encoder=self.encoder
-        )
+        bags, setting = examples.bags, (seed, self.device, self.encoder)
         searches = [self._plan(examples, problem, seed) for problem in problems]
         trials = [trial for search in searches for trial in search.trials]
-        tried, models, folds = iter(train(trials) if trials else ()), [], []
+        tried, models, folds = iter(train_folds(bags, trials, *setting) if trials else ()), [], []
         for search, (_, task, _, _) in zip(searches, problems, strict=True):
             models.append(model := clone(self))
             best = search.grid[0]
             if search.trials:
                 model.search_ = search.errors([next(tried) for _ in search.trials])
                 best = search.grid[model.search_["error"].argmin()]
-            model.task_, model.loss_weights_ = task, dict(zip(LOSSES, best, strict=True))
-            folds.append(with_losses(search.fold, [best] * search.fold.design.members))
+            model.task_, model.loss_weights_ = task, dict(zip(WEIGHT_NAMES, best, strict=True))
+            folds.append(with_members(search.fold, [best] * search.fold.config.members))
         held_out = []
-        for model, fold, trained in zip(models, folds, train(folds), strict=True):
-            model._adopt(fold, trained)
+        for model, fold, trained in zip(
+            models, folds, train_folds(bags, folds, *setting), strict=True
+        ):
+            model._set_fitted(fold, trained)
             held_out.append(_held_out(fold, trained))
         return list(zip(models, held_out, strict=True))
 
-    def _plan(self, examples: Examples, problem: Problem, seed: int) -> Search:
+    def _plan(self, examples: Examples, problem: Problem, seed: int) -> LossSearch:
         """Return the fold to train, with the loss weights to choose among."""
         train, task, targets, schema = problem
         settings = self._settings(rie_defaults(examples.bags.sizes[train], schema, task.loss))
-        grid, members = grid_of(settings, task.loss), int(settings["members"])
+        grid, members = make_grid(settings, task.loss), int(settings["members"])
         weights = np.tile(targets.weights.astype(np.float32), (members, 1))
         if self.hold_out and members > 1:
-            held = (
-                targets.folds(members, np.random.default_rng(seed)) == np.arange(members)[:, None]
-            )
+            slices = targets.folds(members, np.random.default_rng(seed))
+            held = slices == np.arange(members)[:, None]
             weights[held & ~held.all(axis=1, keepdims=True)] = 0
-        design = RIEDesign(
-            task.loss,
-            task.outputs,
-            settings["hidden"],
-            settings["pooling"],
-            self.relation,
-            (grid[0],) * members,
-        )
-        recipe, probe = recipe_of(settings, len(train)), train if self.hold_out else None
-        fold = Fold(train, schema, design, recipe, targets.values, weights, probe)
-        return Search.plan(examples, fold, grid, self.search_folds, seed, self._schema)
+        settings.update(loss=task.loss, outputs=task.outputs, loss_weights=(grid[0],) * members)
+        configs = make_configs(RIEConfig, settings, len(train))
+        validation = train if self.hold_out else None
+        fold = FoldSpec(train, schema, *configs, targets.values, weights, validation)
+        return LossSearch.plan(examples, fold, grid, self.search_folds, seed, self._schema)
 
     def _scores(self, bags: BagSource) -> np.ndarray:
         setting = self.device, self.precision, self.encoder
@@ -195,39 +180,9 @@ class RIEPredictor(NetworkEstimator, Predictor):
 
 @saved("RIEClassifier")
 class RIEClassifier(RIEPredictor, Classifier):
-    """An ensemble of RIE networks. A setting left at "auto" follows the size of the data.
+    __doc__ = f"""Classify bags with an ensemble of RIE networks.
 
-    Parameters
-    ----------
-    hidden, dropout
-        The widths of the layers that embed an instance, and the dropout after each.
-    pooling
-        Of the bag stream: "max", "mean", "mean+max", "logsumexp" or "attention" (gated).
-    instance_weight, bag_weight, regulariser_weight
-        The three loss weights. A stream of weight 0 is left out. Given lists, the best combination
-        is chosen by `search_folds`-fold cross-validation inside the training bags.
-    relation
-        Of the regulariser: "weighted" or "hard".
-    positive
-        Of two classes, the one that a single instance can give away. By default the larger number,
-        the word that sounds like a finding, or else the one that a quick witness model favours.
-    members, hold_out
-        The size of the ensemble. With `hold_out`, each member leaves out a different slice of the
-        training bags, which gives out-of-fold scores in `held_out_`.
-    steps, batch_size, learning_rate, schedule, optimizer, weight_decay, init_std
-        The recipe. `batch_size` counts bags. `schedule` is "cosine", "paper" or "constant", and
-        `optimizer` is "adamw" or "adam", whose weight decay is an L2 penalty.
-    class_weight
-        `None`, "balanced", or a weight for each label.
-    scale, kinds
-        "auto", "standard" (plain z-scores) or "none"; and the kinds of fields, by path.
-    max_instances
-        The rows of a larger bag that a step takes gradients through. `None` is all of them.
-    encoder
-        A module from [instances, features] to [instances, width], in the place of `hidden`.
-    precision, device
-        "auto" trains in bfloat16 where the hardware has it, and predicts in float32.
-
+{_PARAMETERS}
     Examples
     --------
     >>> bags = [[[0.0], [9.0]], [[0.1], [0.2]], [[8.0]], [[0.3]]]
@@ -239,17 +194,17 @@ class RIEClassifier(RIEPredictor, Classifier):
 
 @saved("RIERegressor")
 class RIERegressor(RIEPredictor, Regressor):
-    """The same network for a number, under a Huber loss.
+    __doc__ = f"""Predict a bag's value with an ensemble of RIE networks, under a Huber loss.
 
-    Its parameters are those of `RIEClassifier`. The regulariser needs classes, and is not used. The
-    instance stream, which here takes the mean of its instances' values, is off unless asked for.
-    """
+    The instance stream averages its instances' values. The regulariser needs classes, and is off.
+
+{_PARAMETERS}"""
 
 
-def _held_out(fold: Fold, trained: Trained) -> np.ndarray:
+def _held_out(fold: FoldSpec, trained: FoldResult) -> np.ndarray:
     """Return each bag's scores from the member that held it out; NaN where none did."""
-    if trained.probed is None:
+    if trained.outputs is None:
         return np.full((len(fold.train), 1), np.nan)
     held = fold.weights == 0
-    scores = trained.probed[held.argmax(axis=0), np.arange(held.shape[1])]
+    scores = trained.outputs[held.argmax(axis=0), np.arange(held.shape[1])]
     return np.where(held.any(axis=0)[:, None], scores, np.nan)

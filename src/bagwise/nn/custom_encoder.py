@@ -11,7 +11,7 @@ from bagwise.errors import InputError
 from bagwise.nn.fast_ops import SparseRows
 
 
-class OwnEncoder(nn.Module):
+class CustomEncoder(nn.Module):
     """A copy for each member of a module from [rows, features] to [rows, width]."""
 
     def __init__(self, module: nn.Module, sample: Node, members: int) -> None:
@@ -20,10 +20,10 @@ class OwnEncoder(nn.Module):
             raise InputError("Your own encoder needs flat bags of numbers, with no text or lists.")
         self.features = sample.width
         self.copies = nn.ModuleList(copy.deepcopy(module).cpu() for _ in range(members))
-        self.width = self._measure()
+        self.width = self._output_width()
         self.train()
 
-    def _measure(self) -> int:
+    def _output_width(self) -> int:
         try:
             with torch.no_grad():
                 shape = tuple(self.copies[0].eval()(torch.zeros(2, self.features)).shape)
