@@ -137,3 +137,9 @@ def test_connections_keep_their_times(options):
     bags = bw.read(io.StringIO(log), **options).bags[::-1]
     lengths = bags.root.leaf.fields["request_body_len"].to_python()
     assert np.vstack(list(bags.extras.times))[:, 0].tolist() == list(map(float, lengths))
+
+
+def test_the_rows_of_nested_bags_get_their_times():
+    rows = pd.DataFrame({"a": list("ppqp"), "b": list("uvuu"), "x": [0.5, 1.5, 2.5, 3.5]})
+    bags = bw.read(rows.assign(t=2 * rows["x"]), bag=["a", "b"], time="t").bags
+    assert_array_equal(np.vstack(list(bags.extras.times)), 2 * bags.root.leaf.values)

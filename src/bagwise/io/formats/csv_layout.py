@@ -14,12 +14,11 @@ from typing import NamedTuple
 
 from bagwise.errors import InputError
 from bagwise.io.source import truncated
-from bagwise.io.table.table import Table
+from bagwise.io.table.table import HEADERLESS, Table
 from bagwise.preprocessing.parsing.cells import MISSING
 from bagwise.preprocessing.parsing.names import folded
 from bagwise.preprocessing.parsing.numbers import is_number
 
-HEADERLESS = "label-bag CSV"
 SAMPLE_ROWS = 200
 MOST_CELL_CHARACTERS = 2**24
 # A comma also stands in numbers and prose, so it loses a tie.

@@ -17,11 +17,11 @@ from bagwise.data.records import bags_from_records
 from bagwise.data.strings import cells_of
 from bagwise.data.tables import group_rows, nest
 from bagwise.errors import InputError, did_you_mean, listed
-from bagwise.io.annotate import annotate
 from bagwise.io.formats.json_paths import Fields
 from bagwise.io.formats.json_text import json_values
 from bagwise.io.options import ReadOptions
 from bagwise.io.source import Source
+from bagwise.io.table.annotate import annotate
 from bagwise.preprocessing.parsing.cells import text_of
 from bagwise.preprocessing.parsing.identifiers import CREDENTIALS
 from bagwise.preprocessing.parsing.names import folded, path_key

@@ -4,8 +4,8 @@ from dataclasses import replace
 from typing import Any
 
 from bagwise.errors import InputError, listed
-from bagwise.io.join import columns_of
 from bagwise.io.options import ReadOptions
+from bagwise.io.table.join import columns_of
 from bagwise.io.table.names import no_column
 from bagwise.io.table.table import Table
 from bagwise.preprocessing.parsing.names import find_all

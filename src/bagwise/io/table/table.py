@@ -8,6 +8,9 @@ import numpy as np
 from bagwise.data.strings import Cells, is_numeric, is_text
 from bagwise.errors import InputError
 
+#: The format of a CSV file with no header, whose columns are label, bag and features.
+HEADERLESS = "label-bag CSV"
+
 
 def row_number(record: int) -> str:
     return f"row {record + 1:,}"

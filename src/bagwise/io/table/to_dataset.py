@@ -11,13 +11,12 @@ from bagwise.data.nodes import Bag, Text, offsets_of
 from bagwise.data.tables import group_rows, nest
 from bagwise.errors import InputError, listed
 from bagwise.io import labels
-from bagwise.io.annotate import annotate, type_labels
-from bagwise.io.formats.csv_layout import HEADERLESS
 from bagwise.io.options import ReadOptions
+from bagwise.io.table.annotate import annotate, type_labels
 from bagwise.io.table.features import choose_features
 from bagwise.io.table.roles import find_non_features, resolve_options
 from bagwise.io.table.suggest import likely_bags, likely_labels
-from bagwise.io.table.table import Table
+from bagwise.io.table.table import HEADERLESS, Table
 from bagwise.preprocessing.parsing.cells import quoted, text_of
 
 
@@ -61,6 +60,7 @@ def assemble(table: Table, options: ReadOptions) -> Dataset:
         name=table.name,
         format=table.format,
         owners=codes[0],
+        order=None if table.hollow else order if order is not None else np.arange(len(table)),
         line=table.line,
     )
     dataset.rows, dataset.notes = rows, table.notes + dataset.notes
