@@ -12,6 +12,7 @@ from scipy import sparse
 
 import bagwise as bw
 from bagwise.data.convert import as_bags
+from bagwise.data.examples import Examples
 from bagwise.estimators.auto import kernels as kernel_model
 from bagwise.estimators.auto import part, parts
 from bagwise.tasks.metrics import calibration_error, roc_auc
@@ -206,3 +207,14 @@ def test_a_new_part_is_one_class_and_one_line(monkeypatch):
     model = fit(bags, y)
     assert model.chosen_.set_index("part")["share"].drop("blend").idxmax() == "prime size"
     assert model.score(new, truth) == 1
+
+
+@pytest.mark.parametrize("size", [4, 300])
+def test_folds_that_leave_out_different_columns_each_get_their_own(size):
+    bags, y = planted_bags(24, width=3, sizes=(size, size + 1), shift=30.0)
+    frames = [pd.DataFrame(bag, columns=list("xyz")).assign(a=np.nan, b=np.nan) for bag in bags]
+    frames[0]["a"], frames[1]["b"] = frames[0]["y"], frames[1]["y"]
+    trains = [np.delete(np.arange(24), at) for at in (0, 1)]
+    models = bw.BagClassifier(random_state=0).fit_splits(Examples.of(frames, y), trains)
+    assert [list(model.schema_.left_out) for model in models] == [["a"], ["b"]]
+    assert all(model.score(frames, y) == 1 for model in models)

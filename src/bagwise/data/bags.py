@@ -73,7 +73,7 @@ class Bags(BagSource):
         Parameters
         ----------
         frame : DataFrame
-            A row for each instance. Every column but `bag` is a feature.
+            A row for each instance. A model decides which of the other columns are features.
         bag : str or sequence of str
             The column that names each row's bag. Several columns nest, outermost first.
         """
@@ -84,10 +84,6 @@ class Bags(BagSource):
     @property
     def is_flat(self) -> bool:
         return isinstance(self.root.child, Numbers)
-
-    @property
-    def flat(self) -> bool:
-        return self.is_flat
 
     @property
     def values(self) -> Matrix:

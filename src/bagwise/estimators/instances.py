@@ -51,8 +51,7 @@ class Instances:
         return with_data(scaled, scaled.data.astype(np.float32))
 
     def _roots(self, bags: Bags) -> Matrix:
-        assert self.schema.scaler is not None
-        values = self.schema.scaler.matched(self.schema.numbers(bags))
+        values = self.schema.matrix(bags)
         values = sparse.csr_array(values if values.dtype != np.float16 else values.astype("f4"))
         data = np.nan_to_num(values.data.astype(np.float64)).clip(-LARGEST, LARGEST)
         roots = with_data(values, np.sign(data) * np.sqrt(np.abs(data))).copy()

@@ -11,7 +11,8 @@ from scipy import sparse
 
 from bagwise.data.linalg import with_data
 from bagwise.data.nodes import Matrix, Numbers, dense
-from bagwise.errors import InputError, listed
+from bagwise.errors import InputError
+from bagwise.preprocessing.parsing.names import match_columns
 from bagwise.preprocessing.standardize import BOUND, LARGEST, Standardizer, moments, reciprocal
 from bagwise.saved import saved
 
@@ -137,7 +138,7 @@ class Scaler(Standardizer):
         arrays = [self.gaps, self.origin]
         if self.used is not None:
             arrays += [self.used, self.factor]
-        return (self.is_sparse, self.knee, self.limit, *(array.tobytes() for array in arrays))
+        return (self.names, self.is_sparse, self.knee, self.limit, *(a.tobytes() for a in arrays))
 
     def matched(self, numbers: Numbers) -> Matrix:
         """Return all of the model's columns, in its order, unscaled."""
@@ -214,12 +215,6 @@ def _matched(numbers: Numbers, names: tuple[str, ...] | None, width: int) -> Mat
 @lru_cache(maxsize=64)
 def _positions(names: tuple[str, ...], given: tuple[str, ...]) -> np.ndarray | None:
     """Find a model's columns among those given; `None` if they are already in place."""
-    exactly = {name: at for at, name in enumerate(given)}
-    loosely = {name.strip().casefold(): at for name, at in exactly.items()}
-    found = {
-        name: exactly.get(name, loosely.get(name.strip().casefold())) for name in _sorted(names)
-    }
-    if absent := [name for name, at in found.items() if at is None]:
-        raise InputError(f"The data lacks columns that the model uses: {listed(absent)}.")
-    order = np.array(list(found.values()), dtype=np.int64)
+    places = {name: at for at, name in enumerate(given)}
+    order = np.array([places[name] for name in match_columns(_sorted(names), given)], np.int64)
     return None if np.array_equal(order, np.arange(len(given))) else order

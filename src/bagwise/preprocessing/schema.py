@@ -80,11 +80,17 @@ class Schema:
 
     def numbers(self, bags: Bags) -> Numbers:
         """Return the unscaled columns to give to `scaler`, where that is set."""
-        if isinstance(child := bags.root.child, Numbers):
-            return child
         if self._columns is None:
+            self.features(bags)  # which says why, if no field is left
             raise InputError("This model takes only rows of numbers, not text or nested records.")
-        return self._columns.numbers(Column.of(bags))
+        child = bags.root.child
+        return child if isinstance(child, Numbers) else self._columns.numbers(Column.of(bags))
+
+    def matrix(self, bags: Bags) -> Matrix:
+        """Return the unscaled columns of flat bags, in the order of `scaler`."""
+        numbers = self.numbers(bags)
+        assert self.scaler is not None
+        return self.scaler.matched(numbers)
 
     def transform(self, bags: Bags) -> Bags:
         """Return the same bags, with features in place of values."""

@@ -113,8 +113,19 @@ class MatchedFilter(Part):
 
     @classmethod
     def fit_splits(cls, splits: Sequence[Split]) -> list[tuple[Self, np.ndarray]]:
-        """Find all splits' directions in the same readings of the bags."""
-        bags, searches = splits[0].examples.bags, [_Search.of(split) for split in splits]
+        """Find the directions of all splits that keep the same columns in the same readings."""
+        alike: dict[object, dict[Split, _Search]] = {}
+        for split in splits:
+            search = _Search.of(split)
+            alike.setdefault(frozenset(search.schema.left_out), {})[split] = search
+        fitted: dict[Split, tuple[Self, np.ndarray]] = {}
+        for group in alike.values():
+            fitted |= dict(zip(group, cls._search([*group], [*group.values()]), strict=True))
+        return [fitted[split] for split in splits]
+
+    @classmethod
+    def _search(cls, splits: list[Split], searches: list[_Search]) -> list[tuple[Self, np.ndarray]]:
+        bags = splits[0].examples.bags
         schema, signs = searches[0].schema, np.hstack([search.signs for search in searches])
         cuts = np.cumsum([search.signs.shape[1] for search in searches])[:-1]
         directions = np.zeros((len(searches[0].mean), signs.shape[1]), np.float32)
@@ -197,7 +208,7 @@ def _solves(held_out: np.ndarray, targets: Targets) -> bool:
 
 
 def _rows(schema: Schema, bags: Bags) -> np.ndarray:
-    return unscaled(dense(schema.scaler.matched(schema.numbers(bags))))  # type: ignore[union-attr]
+    return unscaled(dense(schema.matrix(bags)))
 
 
 def _chunks(schema: Schema, bags: BagSource) -> Iterator[tuple[Chunk, np.ndarray]]:

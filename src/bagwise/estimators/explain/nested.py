@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -199,5 +199,5 @@ def _missing(numbers: Numbers, rows: np.ndarray) -> Numbers:
     if not rows.any():
         return numbers
     if sparse.issparse(numbers.values):
-        return Numbers(sparse.csr_array(numbers.values * ~rows[:, None]), numbers.names)
-    return Numbers(np.where(rows[:, None], np.nan, numbers.values), numbers.names)
+        return replace(numbers, values=sparse.csr_array(numbers.values * ~rows[:, None]))
+    return replace(numbers, values=np.where(rows[:, None], np.nan, numbers.values))
