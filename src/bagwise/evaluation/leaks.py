@@ -100,11 +100,11 @@ def _pool(values: Matrix, offsets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         values = values[:, columns]
 
     def describe(chunk: Bags) -> tuple[list[Matrix], list[Matrix]]:
-        rows = dense(chunk.values).astype(np.float64)
-        return [rows], [np.fmax(-rows, -np.inf), np.fmax(rows, -np.inf)]
+        rows = dense(chunk.values)
+        return [rows.astype(np.float64)], [np.fmax(-rows, -np.inf), np.fmax(rows, -np.inf)]
 
     bags = Bags(values, offsets)
-    (mean,), (least, most) = pool_bags(bags, describe, chunk_rows(len(columns)))
+    (mean,), (least, most) = pool_bags(bags, describe, chunk_rows(len(columns), cached=True))
     # Rounding would give a constant column a mean that depends on the bag's size.
     pooled = np.stack([np.clip(mean, -least, most), -least, most])
     pooled[np.isinf(pooled) | (bags.sizes == 0)[:, None]] = np.nan
