@@ -122,7 +122,7 @@ def binary_table(title, datasets, **how):
 def multilabel_table(title, data):
     rows = []
     for name, side in zip(["auto", "forest"], both(data, cv=5), strict=True):
-        scores = metrics.multilabel_measures(side["truth"], side["answers"], side["probabilities"])
+        scores = metrics.multilabel_metrics(side["truth"], side["answers"], side["probabilities"])
         error = metrics.calibration_error(side["truth"].ravel(), side["probabilities"].ravel())
         shown = [1 - scores["accuracy"], scores["micro_f1"], scores["f1"], scores["roc_auc"], error]
         rows.append(
@@ -175,7 +175,7 @@ def rentals():
     features = pooled_features(bw.Bags.from_table(coded, bag="neighbourhood"))
     forest = RandomForestRegressor(TREES, random_state=SEED)
     theirs = pd.DataFrame(
-        metrics.regression_measures(y[b], forest.fit(features[a], y[a]).predict(features[b]))
+        metrics.regression_metrics(y[b], forest.fit(features[a], y[a]).predict(features[b]))
         for a, b in result.splits
     )
     sides = {"auto": result.summary["mean"], "forest": theirs.mean(), "the mean": result.baseline}

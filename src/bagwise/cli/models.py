@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from bagwise.cli.options import DataOptions, ModelOptions, pairs
 from bagwise.cli.terminal import say
 from bagwise.errors import InputError, did_you_mean, listed
-from bagwise.estimators.registry import MODELS, make_model
+from bagwise.estimators.registry import MODELS, named_model
 
 if TYPE_CHECKING:
     from bagwise.data.dataset import Dataset
@@ -54,12 +54,7 @@ def make_predictors(
     dataset: "Dataset",
 ) -> dict[str, Any]:
     """Make and configure the named models, as estimators of this type."""
-    from sklearn.utils import get_tags
-
-    models = {name: make_model(name, regression=estimator_type == "regressor") for name in names}
-    for name, model in models.items():
-        if get_tags(model).estimator_type != estimator_type:
-            raise InputError(f"{name} has no {estimator_type}, which this task needs.")
+    models = {name: named_model(name, estimator_type) for name in names}
     configure(models, options, reading, dataset)
     return models
 

@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 import bagwise
-from bagwise.errors import InputError, did_you_mean
+from bagwise.errors import InputError, did_you_mean, listed
 
 if TYPE_CHECKING:
     from bagwise.estimators.predictor import Predictor
@@ -61,7 +61,8 @@ MODELS: dict[str, tuple[str, str, dict[str, Any]]] = {
     "citation-knn": ("classic.citation", "CitationKNN", {}),
     "em-dd": ("classic.diverse_density", "EMDD", {}),
 }
-_REGRESSORS = {"BagClassifier": "BagRegressor", "RIEClassifier": "RIERegressor"}
+#: For each other type of estimator, the classes that take the place of the classifiers above.
+VARIANTS = {"regressor": {"BagClassifier": "BagRegressor", "RIEClassifier": "RIERegressor"}}
 
 
 def make_model(name: str, *, regression: bool = False, **params: Any) -> "Predictor":
@@ -76,19 +77,25 @@ def make_model(name: str, *, regression: bool = False, **params: Any) -> "Predic
     **params
         Parameters of the model, in the place of the preset's.
     """
-    if name not in MODELS:
-        raise InputError(f"There is no model called {name!r}. {did_you_mean(name, MODELS)}")
-    module, class_name, preset = MODELS[name]
-    if regression:
-        if class_name not in _REGRESSORS:
-            raise InputError(f"{name} only classifies. To predict a number, use auto or rie.")
-        class_name = _REGRESSORS[class_name]
-    model = getattr(import_module(f"bagwise.estimators.{module}"), class_name)()
+    model = named_model(name, "regressor" if regression else "classifier")
     known = model.get_params()
     for key in params:
         if key not in known:
             raise InputError(f"{name} has no parameter {key!r}. {did_you_mean(key, known)}")
-    return model.set_params(**{key: v for key, v in (preset | params).items() if key in known})
+    return model.set_params(**params)
+
+
+def named_model(name: str, estimator_type: str) -> Any:
+    """Make the model called `name` at its preset, as this type of estimator."""
+    if name not in MODELS:
+        raise InputError(f"There is no model called {name!r}. {did_you_mean(name, MODELS)}")
+    _, class_name, preset = MODELS[name]
+    if estimator_type != "classifier":
+        if class_name not in (variants := VARIANTS.get(estimator_type, {})):
+            able = [other for other, (_, own, _) in MODELS.items() if own in variants]
+            raise InputError(f"{name} has no {estimator_type}. These have one: {listed(able, 2)}.")
+        class_name = variants[class_name]
+    return import_estimator(class_name)().set_params(**preset)
 
 
 def import_estimator(class_name: str) -> Any:

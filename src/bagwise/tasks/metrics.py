@@ -176,6 +176,3 @@ def _ratio(part: float, whole: float) -> float:
 
 def _nanmean(values: list[float]) -> float:
     return _ratio(np.nansum(values), int(np.isfinite(values).sum()))
-
-
-multilabel_measures, regression_measures = multilabel_metrics, regression_metrics
