@@ -15,7 +15,7 @@ from bagwise import progress
 from bagwise.data.examples import Examples
 from bagwise.nn.pooling import POOLINGS
 from bagwise.preprocessing.schema import Schema
-from bagwise.training import cuda_graphs, loop, stacking
+from bagwise.training import cuda_graphs, loop, optim, stacking
 from bagwise.training.devices import explain_memory_errors
 from bagwise.training.inputs import InputPipeline
 from bagwise.training.loop import Trainer
@@ -62,7 +62,10 @@ def test_the_engine_scales_as_the_schema_does():
 
 
 @pytest.mark.parametrize("kind", ["adam", "adamw"])
-def test_the_optimiser_is_pytorchs(kind):
+@pytest.mark.parametrize("private_kernel", [True, False])
+def test_the_optimiser_is_pytorchs(kind, private_kernel, monkeypatch):
+    if not private_kernel:
+        monkeypatch.setattr(optim, "torch", SimpleNamespace(zeros_like=torch.zeros_like))
     train_config = named("rie", optimizer=kind, weight_decay=0.3).fit(BAGS, Y).train_config_
     ours, theirs = (torch.linspace(-1, 1, 6).view(2, 3).requires_grad_() for _ in range(2))
     adam = Adam([ours], train_config)

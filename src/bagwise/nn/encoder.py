@@ -59,8 +59,8 @@ class MLP(nn.Module):
 
     def __init__(self, sample: Node, ensemble: Ensemble, widths: Sequence[int]) -> None:
         super().__init__()
-        later = [Dense(ensemble, *pair) for pair in pairwise(widths)]
-        self.layers = nn.ModuleList([build_encoder(sample, ensemble, widths[0]), *later])
+        self.layers = nn.ModuleList([build_encoder(sample, ensemble, widths[0])])
+        self.layers.extend(Dense(ensemble, *pair) for pair in pairwise(widths))
 
     def forward(self, x: Any, masks: Sequence[Tensor] = ()) -> Tensor:
         """Encode rows. Each layer's dropout mask is [members of one fold, rows, width]."""

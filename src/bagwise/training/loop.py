@@ -88,7 +88,7 @@ class Trainer:
 
     def _tensors(self) -> dict[str, Tensor]:
         tensors = {f"network/{name}": t for name, t in self.network.state_dict().items()}
-        moments = *self._adam.counts, *self._adam.means, *self._adam.squares
+        moments = self._adam.counts, *self._adam.means, *self._adam.squares
         return tensors | {f"optimizer/{at}": t for at, t in enumerate(moments)}
 
     def _state(self) -> dict[str, np.ndarray]:
