@@ -29,6 +29,6 @@ $(VENV)/installed: pyproject.toml requirements.txt
 
 $(LOWEST)/installed: pyproject.toml requirements.txt
 	$(PYTHON) -m venv --clear $(LOWEST)
-	$(LOWEST)/bin/pip install --quiet $$(grep -E '^(hypothesis|openpyxl|playwright|pytest|uv)==' requirements.txt)
+	$(LOWEST)/bin/pip install --quiet $$(grep -E '^(hatchling|hypothesis|openpyxl|playwright|pytest|uv)==' requirements.txt)
 	$(LOWEST)/bin/uv pip install --quiet --python $(LOWEST) --resolution lowest-direct --editable '.[excel,slides,cluster]'
 	touch $@

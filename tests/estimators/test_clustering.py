@@ -131,6 +131,15 @@ def test_kmeans_spends_no_second_centre_on_a_large_cluster(count, seed):
     assert clustering.agreement(nearest(centres, points, 1)[1][:, 0], family)["ari"] == 1
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_kmeans_does_not_split_families_into_their_variants(seed):
+    rng, family = np.random.default_rng(seed), np.arange(240) % 4
+    variants = 1.4 * rng.normal(size=(24, 32)) + 14 * np.eye(32)[np.arange(24) % 4]
+    points = variants[np.arange(240) % 24] + 1.1 * rng.normal(size=(240, 32))
+    centres, _ = fit_anchors("kmeans", points, None, seed)
+    assert clustering.agreement(nearest(centres, points, 1)[1][:, 0], family)["ari"] == 1
+
+
 def test_each_cluster_is_described():
     table = pd.concat(
         pd.DataFrame(b).add_prefix("f").assign(host=f"h{at}") for at, b in enumerate(FAMILIES)

@@ -63,32 +63,29 @@ def _sample(points: np.ndarray, most: int, rng: np.random.Generator) -> np.ndarr
 
 
 def _choose_centres(points: np.ndarray, counts: Sequence[int]) -> np.ndarray:
-    """Refine Ward's cut for each of `counts`, and return the centres that silhouettes favour."""
+    """Refine Ward's cut for each of `counts`, one or all from 2 up; return the best centres."""
     distances = np.sqrt(squared_distances(points, points))
     np.fill_diagonal(distances, 0)
     tree = linkage(squareform(distances, checks=False), "ward")
     runs = [lloyd(points, group_means(fcluster(tree, k, "maxclust"), points)) for k in counts]
     if len(runs) == 1:
         return runs[0]
-    labels = (squared_distances(points, centres).argmin(axis=1) for centres in runs)
-    mean, weakest = np.transpose([_silhouettes(distances, found) for found in labels])
-    best = mean.argmax()
-    # The mean favours merging clusters that overlap, so a near tie goes to more clusters, unless
-    # one is a stray point. It also follows the largest cluster, and so can favour absorbing a
-    # small one: more clusters also win if even the weakest of them stands well apart.
-    tied = (mean >= mean[best] - 0.02) & (weakest >= weakest[best] / 2)
-    apart = weakest >= max(mean[best] - 0.15, mean[best] / 2)
-    return runs[np.flatnonzero(tied | apart).max(initial=best)]
+    scores = np.array([_silhouette(points, distances, centres) for centres in runs])
+    # The best silhouette alone may absorb a small cluster into a large one, or split every cluster
+    # into its parts. So among good counts, look for one after which both the silhouette and the
+    # height of Ward's next split fall sharply. A near tie goes to more clusters.
+    heights = np.maximum(tree[::-1, 2][: len(runs) + 1], 1e-6 * tree[-1, 2] + 1e-30)
+    following = np.maximum(np.append(scores[1:], scores[-1]), 0.01)
+    falls = np.maximum(heights[:-1] / heights[1:] * scores / following - 1, 0)
+    falls[scores < 0.75 * scores.max()] = -1
+    return runs[np.flatnonzero(falls >= 0.7 * falls.max()).max(initial=0)]
 
 
-def _silhouettes(distances: np.ndarray, labels: np.ndarray) -> tuple[float, float]:
-    """Return the mean silhouette of all points, and the lowest mean of any cluster."""
-    from sklearn.metrics import silhouette_samples
+def _silhouette(points: np.ndarray, distances: np.ndarray, centres: np.ndarray) -> float:
+    from sklearn.metrics import silhouette_score
 
-    if labels.min() == labels.max():
-        return -1, -1
-    scores = silhouette_samples(distances, labels, metric="precomputed")
-    return scores.mean(), group_means(labels, scores).min()
+    labels = squared_distances(points, centres).argmin(axis=1)
+    return silhouette_score(distances, labels, metric="precomputed") if np.ptp(labels) else -1
 
 
 def _fit_hdbscan(points: np.ndarray, count: int | None) -> np.ndarray:
