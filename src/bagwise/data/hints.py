@@ -1,9 +1,8 @@
 """What a reader knows about its columns, which stays with the rows until a schema reads them."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from typing import Self
 
 from bagwise.data.nodes import Bag, Node, Numbers, Record, Rows
 
@@ -36,7 +35,7 @@ class HintedNumbers(Numbers):
 
     hints: Mapping[str, Hint] = field(default_factory=dict)
 
-    def take(self, rows: Rows) -> HintedNumbers:
+    def take(self, rows: Rows) -> Self:
         return replace(self, values=self.values[rows])
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 import pyarrow as pa
@@ -60,23 +60,20 @@ class Json(Record):
     @property
     def text(self) -> Text:
         """Strings, and the digits of integers that a float would round."""
-        return self._part("text")
+        return cast(Text, self.fields["text"])
 
     @property
     def keys(self) -> Text:
         """Each value's key in the object that holds it; missing for the items of a list."""
-        return self._part("key")
+        return cast(Text, self.fields["key"])
 
     @property
     def members(self) -> tuple[np.ndarray, Json]:
         """The offsets of each list's items or object's values, and the next depth that has them."""
         if "members" not in self.fields:
             return np.zeros(len(self) + 1, np.int64), Json.of_numbers(np.empty(0))
-        members = self._part("members")
-        return members.offsets, members.child
-
-    def _part(self, name: str) -> Any:
-        return self.fields[name]
+        members = cast(Bag, self.fields["members"])
+        return members.offsets, cast(Json, members.child)
 
     def key_names(self) -> tuple[str, ...]:
         """Return the keys of the objects at this depth."""

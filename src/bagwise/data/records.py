@@ -29,16 +29,8 @@ MOST_VALUES = 5_000_000
 MOST_CHARACTERS = 20_000_000
 
 _OTHER = -1
-_TYPES = {
-    type(None): NULL,
-    bool: BOOLEAN,
-    int: NUMBER,
-    float: NUMBER,
-    str: STRING,
-    list: LIST,
-    tuple: LIST,
-    dict: OBJECT,
-}
+_TYPES = {type(None): NULL, bool: BOOLEAN, int: NUMBER, float: NUMBER, str: STRING}
+_TYPES |= {list: LIST, tuple: LIST, dict: OBJECT}
 
 
 def bags_from_records(items: Sequence[Any], ids: Any = None) -> Bags:
@@ -53,8 +45,7 @@ def bags_from_records(items: Sequence[Any], ids: Any = None) -> Bags:
     ids = np.arange(len(values)) if ids is None else np.asarray(ids)
     place = _Place(ids, np.arange(len(values)), np.zeros(len(values)))
     types = _types(values, place)
-    single = not (types == LIST).any()
-    if single:
+    if not (types == LIST).any():
         return Bags.of(Bag(np.arange(len(values) + 1), _pack(values, place)), ids, single=True)
     lists = [
         value if kind == LIST else () if kind == NULL else (value,)
@@ -181,10 +172,8 @@ def _numbers(values: list[Any], numeric: np.ndarray, place: _Place) -> np.ndarra
     except OverflowError:
         number[numeric] = [np.inf if abs(value) > 1e308 else value for value in given]
     if (infinite := np.isinf(number)).any():
-        place.refuse(
-            int(infinite.argmax()),
-            "has an infinite value. Replace it with a number, or with None if it is missing.",
-        )
+        fix = "Replace it with a number, or with None if it is missing."
+        place.refuse(int(infinite.argmax()), f"has an infinite value. {fix}")
     return number
 
 

@@ -1,7 +1,7 @@
 """Columns of strings, as Arrow arrays and as `Text`. What they mean is decided in preprocessing."""
 
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any, Literal, TypeAlias
 from unicodedata import normalize
 
 import numpy as np
@@ -47,14 +47,14 @@ def as_strings(cells: Cells) -> Cells:
     return pc.utf8_trim(cells if is_text(cells) else cells.cast(pa.large_string()), _SPACES)
 
 
-def normalise(strings: pa.Array) -> pa.Array:
+def normalise(strings: pa.Array, form: Literal["NFC", "NFKC"] = "NFKC") -> pa.Array:
     """Trim strings, and bring them to one Unicode form.
 
     >>> normalise(pa.array([" cafe\\u0301", "a\\xa0b"])).to_pylist() == ["caf\\xe9", "a b"]
     True
     """
     if (foreign := pc.invert(pc.string_is_ascii(strings))).true_count:
-        normal = [normalize("NFKC", string) for string in strings.filter(foreign).to_pylist()]
+        normal = [normalize(form, string) for string in strings.filter(foreign).to_pylist()]
         strings = pc.replace_with_mask(strings, foreign, pa.array(normal, strings.type))
     return as_strings(strings)
 

@@ -1,6 +1,6 @@
 """Strings as sparse rows, by arithmetic on their bytes: the same on every machine."""
 
-from string import ascii_lowercase, ascii_uppercase
+from string import ascii_letters, digits
 
 import numpy as np
 import pyarrow as pa
@@ -15,11 +15,9 @@ _MIXER = np.uint32(2654435761)  # a prime near 2³² divided by the golden ratio
 _SHIFT = np.uint32(32 - 19)
 _START, _END = 0xFE, 0xFF  # bytes that UTF-8 never uses
 
-_SHAPES = np.arange(256, dtype=np.uint8)
-for _stand_in, _run in enumerate(
-    (ascii_lowercase.encode(), ascii_uppercase.encode(), b"0123456789")
-):
-    _SHAPES[list(_run)] = 0xFA + _stand_in
+#: Maps lower-case letters, upper-case letters and digits to a byte each, and others to themselves.
+_STAND_INS = b"\xfa" * 26 + b"\xfb" * 26 + b"\xfc" * 10
+_SHAPES = np.frombuffer(bytes.maketrans((ascii_letters + digits).encode(), _STAND_INS), np.uint8)
 
 
 def bytes_of(strings: pa.Array) -> tuple[np.ndarray, np.ndarray]:
@@ -32,12 +30,18 @@ def bytes_of(strings: pa.Array) -> tuple[np.ndarray, np.ndarray]:
     return np.frombuffer(content, np.uint8)[offsets[0] : offsets[-1]], offsets - offsets[0]
 
 
-def trigram_codes(content: np.ndarray, offsets: np.ndarray) -> np.ndarray:
-    """Pack each byte and its neighbours into one number. A mark stands beyond each end."""
+def _neighbours(values: np.ndarray, offsets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the value before each and the one after it, with a mark beyond each string's ends."""
     filled = offsets[1:] > offsets[:-1]
-    before, after = np.roll(content, 1), np.roll(content, -1)
+    before, after = np.roll(values, 1), np.roll(values, -1)
     before[offsets[:-1][filled]] = _START
     after[offsets[1:][filled] - 1] = _END
+    return before, after
+
+
+def trigram_codes(content: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+    """Pack each byte and its neighbours into one number."""
+    before, after = _neighbours(content, offsets)
     return before.astype(np.uint32) << 16 | content.astype(np.uint32) << 8 | after
 
 
@@ -64,10 +68,7 @@ def fine_trigrams(content: np.ndarray, offsets: np.ndarray) -> Matrix:
 def grams(content: np.ndarray, offsets: np.ndarray) -> Matrix:
     """Count each string's runs of 3 and of 5 bytes, in `FINE_SLOTS`."""
     codes = trigram_codes(content, offsets) * _MIXER
-    filled = offsets[1:] > offsets[:-1]
-    before, after = np.roll(codes, 1), np.roll(codes, -1)
-    before[offsets[:-1][filled]] = _START
-    after[offsets[1:][filled] - 1] = _END
+    before, after = _neighbours(codes, offsets)
     longer = mixed(mixed(before) + after)
     return counted(np.column_stack([codes, longer]).ravel(), 2 * offsets)
 
@@ -106,21 +107,5 @@ def counted(hashes: np.ndarray, offsets: np.ndarray) -> Matrix:
     cells = np.sort(rows + (hashes >> _SHIFT))
     firsts = np.flatnonzero(np.diff(cells, prepend=-1))
     counts = np.diff(firsts, append=len(cells)).astype(np.float32)
-    return csr_rows(
-        counts, cells[firsts] & (FINE_SLOTS - 1), np.searchsorted(firsts, offsets), FINE_SLOTS
-    )
-
-
-def class_counts(strings: pa.Array, classes: np.ndarray) -> np.ndarray:
-    """Count each string's bytes of each class: [strings, classes]. `classes` maps the bytes."""
-    content, offsets = bytes_of(strings)
-    ones = np.ones(len(content), np.float32)
-    return csr_rows(ones, classes.take(content), offsets, int(classes.max()) + 1).toarray()
-
-
-def byte_classes(*members: str) -> np.ndarray:
-    """Make a table for `class_counts`: a class for each string, and a last for other bytes."""
-    classes = np.full(256, len(members), np.int32)
-    for number, characters in enumerate(members):
-        classes[list(characters.encode())] = number
-    return classes
+    slots = cells[firsts] & (FINE_SLOTS - 1)
+    return csr_rows(counts, slots, np.searchsorted(firsts, offsets), FINE_SLOTS)

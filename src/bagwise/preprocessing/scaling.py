@@ -1,7 +1,6 @@
 """How columns of numbers are matched and scaled, as learned from training instances."""
 
-from __future__ import annotations
-
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Self
@@ -61,6 +60,8 @@ class Scaler(Standardizer):
         factor = reciprocal(deviation)
         if scale == "none":
             mean, factor = np.zeros_like(mean), np.ones_like(mean)
+        # Among many rows, a rare one must stand out from the tails.
+        largest_z = 5.0 if values.shape[0] < 2**13 else 10.0
         origin = np.where(np.abs(mean) * factor > 1e4, mean, 0)
         return cls(
             names=names,
@@ -71,7 +72,7 @@ class Scaler(Standardizer):
             origin=origin,
             centre=np.append(mean - origin, np.zeros(len(gaps))).astype(np.float32),
             factor=np.append(factor, np.ones(len(gaps))).astype(np.float32),
-            limit=_clip(values.shape[0]) if scale == "auto" else BOUND,
+            limit=largest_z if scale == "auto" else BOUND,
         )
 
     @classmethod
@@ -80,9 +81,8 @@ class Scaler(Standardizer):
         known = ~np.isnan(values.data)
         filled = known & (values.data != 0)
         sizes = np.abs(values.data[filled].astype(np.float64)).clip(max=LARGEST)
-        used, columns, rows = np.unique(
-            values.indices[filled], return_inverse=True, return_counts=True
-        )
+        used, columns = np.unique(values.indices[filled], return_inverse=True)
+        rows = np.bincount(columns)
         if not len(used):
             return None
         knee, factor = 0.0, 1.0
@@ -92,9 +92,8 @@ class Scaler(Standardizer):
             if values.shape[1] <= _NARROW and (common > 30 * np.median(typical)).any():
                 return None
             knee = _power_of_two(np.median(sizes))
-            factor = 1 / _power_of_two(
-                np.sqrt((np.log1p(sizes / knee) ** 2).sum() / values.shape[0])
-            )
+            length = np.sqrt((np.log1p(sizes / knee) ** 2).sum() / values.shape[0])
+            factor = 1 / _power_of_two(length)
         if len(used) >= 0.9 * values.shape[1] and values.shape[1] <= _NARROW:
             used = np.arange(values.shape[1])  # so that folds agree, and can train together
         else:
@@ -123,11 +122,11 @@ class Scaler(Standardizer):
     @property
     def feature_names(self) -> list[str]:
         """A name for each column that `transform` gives."""
-        names = _sorted(self.names) if self.names else None
+        names = _sorted(self.names or ())
+        return self.name_features(lambda at: names[at] if names else f"x{at}")
 
-        def name(column: int) -> str:
-            return names[column] if names else f"x{column}"
-
+    def name_features(self, name: Callable[[int], str]) -> list[str]:
+        """Name the columns that `transform` gives, from the name of the input at each position."""
         kept = range(self.width) if self.used is None else self.used
         marks = [f"{name(column)} is missing" for column in self.gaps]
         return [*map(name, kept), *marks, *["length of the row"] * bool(self.knee)]
@@ -179,11 +178,6 @@ class Scaler(Standardizer):
         if self.knee:
             parts.append(sparse.csr_array(np.sqrt((scaled * scaled).sum(axis=1))[:, None]))
         return sparse.hstack(parts, format="csr") if len(parts) > 1 else parts[0]
-
-
-def _clip(rows: int) -> float:
-    """Return the largest z-score. Among many rows, a rare one must stand out from the tails."""
-    return 5.0 if rows < 2**13 else 10.0
 
 
 def _power_of_two(value: float) -> float:

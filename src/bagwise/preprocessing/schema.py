@@ -1,7 +1,5 @@
 """What a model learns about the shape of its input, from its training bags alone."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -16,12 +14,10 @@ from bagwise.data.nodes import Matrix, Numbers
 from bagwise.errors import InputError
 from bagwise.preprocessing.fields.column import Column
 from bagwise.preprocessing.fields.features import Features, Level
-from bagwise.preprocessing.fields.infer_types import KINDS, Inference
+from bagwise.preprocessing.fields.infer_types import fit_instances
 from bagwise.preprocessing.fields.structure import Group, NumberColumns
 from bagwise.preprocessing.scaling import Scaler
 from bagwise.saved import saved
-
-__all__ = ["KINDS", "Schema"]
 
 _LONGEST_RUN = 12  # of lines that differ only in their names
 
@@ -49,21 +45,13 @@ class Schema:
     ) -> Self:
         """Learn each field's kind, spelling and scale from training bags.
 
-        Parameters
-        ----------
-        bags : Bags
-            The training bags.
-        scale : {"auto", "standard", "none"}, default "auto"
-            How numbers are scaled.
-        kinds : mapping of str to str, default None
-            For the path of a field, one of `KINDS` to use in place of the inferred kind.
-        fine : bool, default False
-            Hash text into many more slots, for linear models that can afford them.
-        anonymous : bool, default False
-            Leave out the host of URLs where it names the bag. Without labels, a model would learn
-            to tell bags apart by that alone.
+        `scale` is one of `scaling.SCALES`. `kinds` gives the path of a field one of
+        `infer_types.KINDS` in place of the inferred kind. `fine` hashes text into many more slots,
+        for linear models that can afford them. `anonymous` leaves out the host of URLs where it
+        names the bag, since without labels a model would learn to tell bags apart by that alone.
         """
-        return cls(Inference(scale, fine, anonymous, kinds or {}).instances(Column.of(bags)))
+        column = Column.of(bags)
+        return cls(fit_instances(column, kinds or {}, scale, fine=fine, anonymous=anonymous))
 
     @cached_property
     def _columns(self) -> NumberColumns | None:

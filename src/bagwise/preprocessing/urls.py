@@ -1,13 +1,11 @@
 """Taking URLs apart. Any string parses, and nothing here touches the network."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import cache
-from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
+from publicsuffixlist import PublicSuffixList
 
 from bagwise.data.nodes import Text
 from bagwise.data.strings import share
@@ -25,6 +23,7 @@ _FILE_NAME = rf"(?i)^[^/:]+\.(?:{_FILE})$"
 IP_ADDRESS = rf"^(?:{_IPV4}$|\[|.*:)"
 
 _AUTHORITY = r"^(?:.*@)?(?P<host>\[[^\]]*\]|[^:]*|.*?)(?::(?P<port>\d*))?$"
+_suffixes = cache(PublicSuffixList)  # from the copy that comes with the package
 
 
 @dataclass(frozen=True)
@@ -86,13 +85,6 @@ def registrable_domains(hosts: pa.Array) -> pa.Array:
     private = _suffixes().privatesuffix
     pairs = zip(hosts.to_pylist(), addresses, strict=True)
     return pa.array([host if ip else private(host) or host for host, ip in pairs], hosts.type)
-
-
-@cache
-def _suffixes() -> Any:
-    from publicsuffixlist import PublicSuffixList
-
-    return PublicSuffixList()  # from the copy that comes with the package
 
 
 def _cut(strings: pa.Array, mark: str) -> tuple[pa.Array, pa.Array]:

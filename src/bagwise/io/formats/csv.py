@@ -8,7 +8,7 @@ failing that too the rows are first padded one by one.
 import csv
 import io
 import re
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 from itertools import chain, islice, takewhile
 
@@ -29,6 +29,7 @@ from bagwise.preprocessing.parsing.numbers import ZERO_PADDED, Numerals, number_
 MOST_LINE_BYTES = 2**25
 _SAMPLE_CELLS = 20_000
 _MOST_CODE_COLUMNS = 8
+_Types = dict[str, pa.DataType]
 
 
 def read_delimited(
@@ -51,21 +52,14 @@ def read_delimited(
         parsed = _parse_padded(source, layout, names, notes)
 
     def locate(record: int) -> str:
-        row = next(islice(_body(source, layout), record, None), None)
+        row = next(islice(_body(source.text(), source.name, layout), record, None), None)
         return f"line {row.line:,}" if row else f"row {record + 1:,}"
 
     columns = dict(zip(names, parsed.columns, strict=True))
     decimals = {name: mark for name in names if mark and not is_text(columns[name])}
-    table = Table(
-        source.name,
-        {"\t": "TSV"}.get(layout.separator, "CSV"),
-        columns,
-        locate,
-        marks=set(decimals.values()),
-        decimals=decimals,
-        usual_mark=None if layout.separator == ";" else ".",
-        notes=notes,
-    )
+    format = "TSV" if layout.separator == "\t" else "CSV"
+    table = Table(source.name, format, columns, locate, decimals=decimals, notes=notes)
+    table.usual_mark = None if layout.separator == ";" else "."
     return layout.annotate(table)
 
 
@@ -86,7 +80,7 @@ def _read_start(source: Source) -> tuple[str, bool]:
 
 def _guess_types(
     layout: Layout, names: list[str], kept: set[str], decimal: str | None
-) -> tuple[str | None, dict[str, pa.DataType]]:
+) -> tuple[str | None, _Types]:
     """Return the decimal mark that the first rows show, and the type to try for each column."""
     rows = [row.cells for row in layout.sample if len(row.cells) == len(names)]
     rows = rows[: max(5, _SAMPLE_CELLS // len(names))]
@@ -110,38 +104,29 @@ def _guess_types(
     return mark, {n: number if numeric[at] else pa.large_string() for at, n in enumerate(names)}
 
 
-def _parse(
-    source: Source, layout: Layout, types: dict[str, pa.DataType], mark: str | None
-) -> pa.Table | None:
-    def attempt(stream: pa.NativeFile, types: dict[str, pa.DataType]) -> pa.Table | None:
-        with suppress(pa.ArrowInvalid), stream:
-            return _read_with_arrow(stream, types, layout.separator, layout.skip, mark)
-        return None
-
+def _parse(source: Source, layout: Layout, types: _Types, mark: str | None) -> pa.Table | None:
+    """Parse to these types, or else to text. Return `None` if Arrow can do neither."""
     if b"\0" in source.head:  # Arrow could take UTF-16 for UTF-8
         source = Source(source.name, data=source.utf8())
     in_memory = source.path is None or source.zipped
     stream = pa.BufferReader(source.read()) if in_memory else pa.OSFile(str(source.path))
-    parsed = attempt(stream, types)
-    if parsed is None:
-        parsed = attempt(pa.BufferReader(source.utf8()), dict.fromkeys(types, pa.large_string()))
-    return parsed
+    with suppress(pa.ArrowInvalid), stream:
+        return _read_with_arrow(stream, types, layout.separator, layout.skip, mark)
+    stream, types = pa.BufferReader(source.utf8()), dict.fromkeys(types, pa.large_string())
+    with suppress(pa.ArrowInvalid):
+        return _read_with_arrow(stream, types, layout.separator, layout.skip, mark)
+    return None
 
 
 def _read_with_arrow(
-    stream: pa.NativeFile,
-    types: dict[str, pa.DataType],
-    separator: str = ",",
-    skip: int = 0,
-    mark: str | None = None,
-    block: int = 0,
+    stream: pa.NativeFile, types: _Types, sep: str, skip: int, mark: str | None, block: int = 0
 ) -> pa.Table:
     # Each block holds a chunk of every column, so a wide table needs large blocks.
     block = min(max(block, 2**20, len(types) * 2**13), 2**30)
     return arrow_csv.read_csv(
         stream,
         arrow_csv.ReadOptions(column_names=list(types), skip_rows=skip, block_size=block),
-        arrow_csv.ParseOptions(delimiter=separator, newlines_in_values=True),
+        arrow_csv.ParseOptions(delimiter=sep, newlines_in_values=True),
         arrow_csv.ConvertOptions(
             column_types=types, null_values=list(MISSING), decimal_point=mark or "."
         ),
@@ -155,9 +140,8 @@ def _spans_lines(parsed: pa.Table) -> bool:
     return any(b"\n" in content or b"\r" in content for content in contents)
 
 
-def _body(source: Source, layout: Layout, text: str | None = None) -> Iterator[Row]:
-    rows = rows_of(source.text() if text is None else text, layout.separator, source.name)
-    return (row for row in rows if row.line > layout.skip)
+def _body(text: str, name: str, layout: Layout) -> Iterator[Row]:
+    return (row for row in rows_of(text, layout.separator, name) if row.line > layout.skip)
 
 
 def _parse_padded(source: Source, layout: Layout, names: list[str], notes: list[str]) -> pa.Table:
@@ -165,8 +149,8 @@ def _parse_padded(source: Source, layout: Layout, names: list[str], notes: list[
     text, width = source.text(), len(names)
     needed = width - len(list(takewhile(is_unnamed, names[::-1])))
     padded = io.StringIO()
-    write: Callable[[list[str]], int] = csv.writer(padded).writerow
-    longest, remarks, rows = 0, [], _body(source, layout, text)
+    write = csv.writer(padded).writerow
+    longest, remarks, rows = 0, [], _body(text, source.name, layout)
     for row in rows:
         cells = row.cells
         if row.last_line > row.line and _swallows_rows(row, layout):
@@ -185,7 +169,7 @@ def _parse_padded(source: Source, layout: Layout, names: list[str], notes: list[
     if not longest:
         return pa.schema(types).empty_table()
     stream = pa.BufferReader(padded.getvalue().encode())
-    return _read_with_arrow(stream, types, block=8 * longest)
+    return _read_with_arrow(stream, types, sep=",", skip=0, mark=None, block=8 * longest)
 
 
 def _swallows_rows(row: Row, layout: Layout) -> bool:

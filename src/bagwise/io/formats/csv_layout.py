@@ -126,9 +126,7 @@ def layout_of_rows(
     width = _width(sample) if sample else len(header)
     if width == len(header) + 1 and _starts_with_row_names(sample, width):
         header = ["", *header]
-    elif width > len(header) and not any(
-        "".join(row.cells[len(header) :]).strip() for row in sample
-    ):
+    elif not any("".join(row.cells[len(header) :]).strip() for row in sample):
         header = header + [""] * (width - len(header))
     while len(header) > width and not header[-1].strip():
         header = header[:-1]

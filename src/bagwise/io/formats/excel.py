@@ -91,12 +91,10 @@ def _check_archive(name: str, data: bytes) -> None:
 
 def _choose_sheet(book: Any, name: str, sheet: str | None, wanted: Collection[str]) -> str:
     """Return the named sheet, else the only one with data, else the one with `wanted` columns."""
-    if sheet is not None:
-        if (found := find(sheet, book.sheet_names)) is None:
-            raise InputError(
-                f"{name} has no sheet {sheet!r}. {did_you_mean(sheet, book.sheet_names)}"
-            )
+    if sheet is not None and (found := find(sheet, book.sheet_names)) is not None:
         return found
+    if sheet is not None:
+        raise InputError(f"{name} has no sheet {sheet!r}. {did_you_mean(sheet, book.sheet_names)}")
     shown = [each.name for each in book.sheets_metadata if str(each.visible).endswith(".Visible")]
     sheets = [book.get_sheet_by_name(title, load_merged_cells=False) for title in shown]
     sheets = [each for each in sheets if each.height]
@@ -109,10 +107,7 @@ def _choose_sheet(book: Any, name: str, sheet: str | None, wanted: Collection[st
         return max(len(names & row) for row in rows), each.height > 1 and each.width > 1
 
     scores = [score(each) for each in sheets]
-    best = [each for each, mark in zip(sheets, scores, strict=True) if mark == max(scores)]
+    best = [each.name for each, mark in zip(sheets, scores, strict=True) if mark == max(scores)]
     if len(best) > 1:
-        raise InputError(
-            f"{name} has data on the sheets {listed(each.name for each in best)}. "
-            "Choose one with --sheet."
-        )
-    return best[0].name
+        raise InputError(f"{name} has data on the sheets {listed(best)}. Choose one with --sheet.")
+    return best[0]

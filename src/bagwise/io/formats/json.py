@@ -54,15 +54,12 @@ def read_records(source: Source | Sequence[Any], options: ReadOptions) -> Datase
     roles = reading.roles()
     bags, owners, order = reading.bags(packed, named=ids is not None)
     columns, rows, asked = _as_columns(roles, options)
-    dataset = annotate(
-        bags,
-        columns,
-        asked,
-        name=name,
-        format=format,
-        owners=owners[rows],
-        line=lambda row: f"record {packed.root.owners[rows[row]] + 1:,}",
-    )
+
+    def line(row: int) -> str:
+        return f"record {packed.root.owners[rows[row]] + 1:,}"
+
+    owners = owners[rows]
+    dataset = annotate(bags, columns, asked, name=name, format=format, owners=owners, line=line)
     if asked is not options:
         dataset.options = options.remembered()
     dataset.left_out |= reading.left_out
@@ -83,12 +80,13 @@ def _unwrapped(
     key = options.records
     if key is None and not options.for_model:
         # One record is nothing to learn from, so this object may hold the records.
-        lists = [key for key, value in document.items() if _holds_records(value)]
+        is_record = {*options.label, options.id} & document.keys()
+        lists = [] if is_record else [key for key in document if _holds_records(document[key])]
         if len(document) > 1 and all(isinstance(value, dict) for value in document.values()):
             key = _EVERY_KEY
-        elif len(lists) == 1 and not {*options.label, options.id} & document.keys():
+        elif len(lists) == 1:
             key = lists[0]
-        elif len(lists) > 1 and not {*options.label, options.id} & document.keys():
+        elif lists:
             raise InputError(
                 f"{name} is one object, with records under {listed(lists)}. Choose with --records."
             )
@@ -149,19 +147,14 @@ class _Reading:
             elif not self.options.for_model:
                 raise self._absent(path, "drop")
         kept = {path.rpartition(".")[2] for path in self.kept}
-        secrets = self.fields.remove_credentials(kept)
-        self.left_out |= dict.fromkeys(secrets, CREDENTIALS)
+        self.left_out |= dict.fromkeys(self.fields.remove_credentials(kept), CREDENTIALS)
         rest = self.fields.rest()
-        return Json(
-            HintedNumbers(rest.numbers.values, rest.numbers.names, self._hints()), rest.fields
-        )
-
-    def _hints(self) -> dict[str, Hint]:
-        """Return what the options say about values, which stay as they are for the schema."""
+        # The values stay as they are for the schema, which gets the options about them as hints.
         usual = Hint(self.options.decimal, self.options.dates)
         text, keep = ({*map(path_key, paths)} for paths in (self.options.text, self.options.keep))
-        named = {key: replace(usual, text=key in text, keep=key in keep) for key in text | keep}
-        return named | {OTHER_COLUMNS: usual}
+        hints = {key: replace(usual, text=key in text, keep=key in keep) for key in text | keep}
+        hints[OTHER_COLUMNS] = usual
+        return Json(HintedNumbers(rest.numbers.values, rest.numbers.names, hints), rest.fields)
 
     def _ids(self) -> np.ndarray | None:
         """Return the field that `options.id` names, or else a unique one such as "id"."""
@@ -193,9 +186,8 @@ class _Reading:
         if not len(records):
             raise self._absent(path, role)
         order = np.argsort(records, kind="stable")
-        key = _as_text(
-            [None if isinstance(values[at], dict | list) else values[at] for at in order]
-        )
+        plain = [None if isinstance(values[at], dict | list) else values[at] for at in order]
+        key = _as_text(plain)
         counts = np.bincount(records[order][key.codes >= 0], minlength=len(self.fields.depths[0]))
         if (counts != 1).any():
             raise InputError(
@@ -262,6 +254,4 @@ def _likely_labels(records: list[Any]) -> tuple[str, ...]:
         if column.map(type).isin([str, int, bool]).all() and not is_secret(str(key))
     }
     most = min(_MOST_CLASSES, max(len(sample) // 2, 2))
-    return tuple(
-        sorted((key for key in counts if 2 <= counts[key] <= most), key=counts.__getitem__)
-    )
+    return tuple(key for key in sorted(counts, key=counts.__getitem__) if 2 <= counts[key] <= most)

@@ -1,10 +1,8 @@
 """Finding and removing the values at a dotted path in packed JSON."""
 
-from __future__ import annotations
-
 from collections.abc import Container, Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -27,7 +25,7 @@ class Fields:
     removed: list[np.ndarray]
 
     @classmethod
-    def of(cls, node: Json) -> Fields:
+    def of(cls, node: Json) -> Self:
         depths, records = [node], [np.arange(len(node))]
         while "members" in depths[-1].fields:
             offsets, child = depths[-1].members

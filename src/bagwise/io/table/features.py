@@ -15,7 +15,7 @@ from bagwise.data.strings import Cells, as_strings, is_text, matches, respelled
 from bagwise.io.options import ReadOptions
 from bagwise.io.table.table import Table
 from bagwise.io.table.values import read_numbers, respell_dates
-from bagwise.preprocessing.parsing.cells import MISSING, find_missing_words, text_of, without
+from bagwise.preprocessing.parsing.cells import ALWAYS_MISSING, MISSING, text_of, without
 from bagwise.preprocessing.parsing.identifiers import screen_name, screen_numbers, screen_text
 from bagwise.preprocessing.parsing.numbers import ZERO_PADDED, Numerals
 
@@ -59,7 +59,9 @@ def choose_features(
     for name in names:
         cells, order = table.columns[name], options.dates
         if textual := is_text(cells) or name in as_text:
-            text = scrubbed(_text_for_model(cells) if options.for_model else text_of(cells))
+            text = scrubbed(text_of(cells, literal=options.for_model))
+            if options.for_model:  # NA and "-" stay, since the model knows whether they are values
+                text = respelled(text, lambda levels: without(levels, ALWAYS_MISSING))
             if not (why := None if name in kept else screen_text(name, text, owners)):
                 chosen.texts[name], order = respell_dates(
                     text, name, order, table.place, for_model=options.for_model
@@ -98,12 +100,6 @@ def _holds_codes(cells: Cells) -> bool:
     return bool(matches(digits, ZERO_PADDED).any())
 
 
-def _text_for_model(cells: Cells) -> Text:
-    """Return text in which NA and "-" stay, since the model knows whether they are values."""
-    always = find_missing_words(None)
-    return respelled(text_of(cells, literal=True), lambda levels: without(levels, always))
-
-
 def mostly_zero(stored: int, shape: tuple[int, ...]) -> bool:
     """Return whether a matrix that was saved in full is better held sparse."""
     return shape[1] >= _SPARSE_WIDTH and stored <= _SPARSE_SHARE * shape[0] * shape[1]
@@ -133,17 +129,13 @@ def _matrix(columns: list[Cells], count: int, order: np.ndarray | None) -> Matri
             stacked = sparse.vstack(list(parts), format="csr")
             return stacked if order is None else stacked[order]
         matrix = np.empty((count, len(columns)), kind.to_pandas_dtype())
-        places = None if order is None else _inverse(order)
+        places = np.empty(count, np.int64)
+        if order is not None:
+            places[order] = np.arange(count)
 
         def fill(at: int) -> None:
             run = slice(starts[at], starts[at + 1])
-            matrix[run if places is None else places[run]] = block(at)
+            matrix[run if order is None else places[run]] = block(at)
 
         list(pool.map(fill, range(len(batches))))
     return matrix
-
-
-def _inverse(order: np.ndarray) -> np.ndarray:
-    places = np.empty_like(order)
-    places[order] = np.arange(len(order))
-    return places

@@ -25,8 +25,6 @@ class Table:
     columns: dict[str, Cells]
     #: Where the file's nth record is, such as "line 12". May be slow: it serves messages.
     locate: Callable[[int], str] = row_number
-    #: The decimal marks that the file is known to use.
-    marks: set[str] = field(default_factory=set)
     #: The decimal mark of each column whose mark is settled.
     decimals: dict[str, str] = field(default_factory=dict)
     #: The decimal mark to assume where nothing shows it; `None` if it could be either.

@@ -13,16 +13,9 @@ from bagwise.data.strings import Cells, as_strings, contains, is_text, matches, 
 from bagwise.errors import InputError
 from bagwise.io.options import ReadOptions
 from bagwise.io.table.table import Table
-from bagwise.preprocessing.parsing import dates
+from bagwise.preprocessing.parsing import dates, numbers
 from bagwise.preprocessing.parsing.ambiguity import Describe
 from bagwise.preprocessing.parsing.cells import MISSING, quoted, without
-from bagwise.preprocessing.parsing.numbers import (
-    BOOLEAN,
-    WITH_POINT,
-    Numerals,
-    explain_words,
-    is_numeric_column,
-)
 
 _SAMPLE_ROWS = 256
 
@@ -49,18 +42,19 @@ def read_numbers(
         if (plain := _cast(cells, decimal)) is not None:
             table.columns[name] = plain
             if pa.types.is_floating(plain.type):
-                table.marks.add(table.decimals.setdefault(name, "."))
-        elif _holds_numbers(numerals := Numerals.of(cells), label=not features):
-            if name not in keep:
-                _refuse_words(table, name, numerals)
+                table.decimals.setdefault(name, ".")
+        elif _holds_numbers(numerals := numbers.Numerals.of(cells), label=not features):
+            if name not in keep and len(rows := np.flatnonzero(numerals.words)):
+                fault = numbers.explain_words(quoted(cells[int(rows[0])]), name, len(rows))
+                raise InputError(f"{table.place(rows[0])}: {fault}")
             found[name] = numerals
-            table.marks |= numerals.evidence.shown
+    marks = frozenset(table.decimals.values()).union(*(n.evidence.shown for n in found.values()))
     for name, numerals in found.items():
         given = table.decimals.get(name, decimal)
-        if for_model and not (given or table.marks) and numerals.evidence.ambiguous.any():
+        if for_model and not (given or marks) and numerals.evidence.ambiguous.any():
             unread.add(name)
             continue
-        hint = Hint(given, marks=frozenset(table.marks), usual_mark=table.usual_mark)
+        hint = Hint(given, marks=marks, usual_mark=table.usual_mark)
         if mark := numerals.choose_mark(_describer(table.place, name, numerals.cells), hint):
             table.decimals[name] = mark
         if numerals.words.any():
@@ -73,7 +67,7 @@ def read_numbers(
 def _has_only_words(cells: Cells) -> bool:
     """Return whether no cell can be a number. The distinct values are quicker to test than all."""
     first = without(as_strings(cells[:_SAMPLE_ROWS]), MISSING).drop_null()
-    if not len(first) or contains(first, rf"\d|^{BOOLEAN}$").any():
+    if not len(first) or contains(first, rf"\d|^{numbers.BOOLEAN}$").any():
         return False
     return not contains(cells.unique(), r"\d").any()
 
@@ -81,31 +75,25 @@ def _has_only_words(cells: Cells) -> bool:
 def _cast(cells: Cells, decimal: str | None) -> Cells | None:
     """Convert a column that is plainly true and false, whole, or written with decimal points."""
     first = cells[:_SAMPLE_ROWS].drop_null()
-    if matches(first, BOOLEAN).any() and matches(cells.drop_null(), BOOLEAN).all():
+    if matches(first, numbers.BOOLEAN).any() and matches(cells.drop_null(), numbers.BOOLEAN).all():
         return pc.equal(pc.utf8_lower(cells), "true")
     with suppress(pa.ArrowInvalid):
         if pc.all(pc.ascii_is_decimal(cells), min_count=0).as_py():
             return cells.cast(pa.int64())
-        if decimal != "," and matches(first, WITH_POINT).any():
+        if decimal != "," and matches(first, numbers.WITH_POINT).any():
             return cells.cast(pa.float64())
     return None
 
 
-def _holds_numbers(numerals: Numerals, label: bool) -> bool:
+def _holds_numbers(numerals: numbers.Numerals, label: bool) -> bool:
     # A word among labels that are mostly numbers would become a class.
     if numerals.words.sum() <= (numerals.numeric.sum() if label else 0):
         return True
     if not numerals.numeric.any():
         return False
     words = numerals.cells.filter(numerals.words)
-    numbers = numerals.approximate()[numerals.numeric]
-    return is_numeric_column(numbers, len(words), len(words.unique()))
-
-
-def _refuse_words(table: Table, name: str, numerals: Numerals) -> None:
-    if len(rows := np.flatnonzero(numerals.words)):
-        cell = quoted(numerals.cells[int(rows[0])])
-        raise InputError(f"{table.place(rows[0])}: {explain_words(cell, name, len(rows))}")
+    values = numerals.approximate()[numerals.numeric]
+    return numbers.is_numeric_column(values, len(words), len(words.unique()))
 
 
 def respell_dates(

@@ -1,9 +1,7 @@
 """Fields that take one of a known set of values."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -58,14 +56,13 @@ class Vocabulary:
             found = pc.coalesce(found, pc.index_in(_shortest(given), _shortest(self._array)))
         return strings.per_row(text, found.fill_null(-1).to_numpy(), -1)
 
-    def names(self, path: str) -> list[str]:
-        return [f"{path or 'value'} = {level}" for level in self.levels]
-
     def add(self, text: Text, path: str, out: Features) -> None:
         """Add a 0/1 column for each level."""
         if self.levels and not out.numbers_only:
             block = one_hot(self.find(text), len(self.levels))
-            out.blocks.append((partial(self.names, path), block))
+            out.blocks.append(
+                (lambda: [f"{path or 'value'} = {one}" for one in self.levels], block)
+            )
 
 
 def _shortest(levels: pa.Array) -> pa.Array:
@@ -79,8 +76,7 @@ def _shortest(levels: pa.Array) -> pa.Array:
 
 def plain_text(column: Column, expected: str) -> Text:
     """Return the values as strings, and refuse a record."""
-    if (records := column.types == OBJECT).any():
-        column.refuse(records, expected)
+    column.refuse(column.types == OBJECT, expected)
     return column.text
 
 

@@ -1,11 +1,9 @@
 """One view of the values at a path, whether they came from a table or from JSON."""
 
-from __future__ import annotations
-
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NoReturn, Self
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
@@ -107,9 +105,7 @@ class Column:
     @cached_property
     def rough_numbers(self) -> np.ndarray:
         """The numbers, by the likelier decimal mark: enough to tell the kind of the field."""
-        if len(self.words.levels) == len(self.strings.levels):
-            return self.typed
-        return self._with_spelt(self.numerals.approximate())
+        return self._with_spelt(Numerals.approximate)
 
     @cached_property
     def holds_numbers(self) -> bool:
@@ -132,9 +128,8 @@ class Column:
     @property
     def booleans(self) -> np.ndarray:
         """The rows that are or spell true or false."""
-        spelt = len(self.strings.levels) and strings.per_row(
-            self.strings, self.numerals.booleans, 0
-        )
+        text = self.strings
+        spelt = len(text.levels) and strings.per_row(text, self.numerals.booleans, 0)
         return (self.types == BOOLEAN) | np.asarray(spelt, bool)
 
     def choose_mark(self, trained: str | None = None) -> str | None:
@@ -150,15 +145,13 @@ class Column:
 
     def numbers(self, trained: str | None = None) -> np.ndarray:
         """Return the values that are or spell numbers or booleans, and NaN for the others."""
-        if len(self.words.levels) == len(self.strings.levels):
-            return self.typed
-        return self._with_spelt(self.numerals.parse(self.choose_mark(trained)))
+        return self._with_spelt(lambda numerals: numerals.parse(self.choose_mark(trained)))
 
-    def hinted(self, **changes: Any) -> Column:
+    def hinted(self, **changes: Any) -> Self:
         """Return the column with a changed hint."""
         return replace(self, hints={**self.hints, self.path: replace(self.hint, **changes)})
 
-    def without(self, words: Sequence[str]) -> Column:
+    def without(self, words: Sequence[str]) -> Self:
         """Return the column with null in place of these strings."""
         if not words or not len(self.strings.levels):
             return self
@@ -169,8 +162,10 @@ class Column:
         rows = np.where(types == ABSENT, -1, np.arange(len(self)))
         return replace(self, node=Json.of(types, self.typed, text), rows=rows)
 
-    def _with_spelt(self, of_levels: np.ndarray) -> np.ndarray:
-        spelt = strings.per_row(self.strings, of_levels, np.nan)
+    def _with_spelt(self, parse: Callable[[Numerals], np.ndarray]) -> np.ndarray:
+        if len(self.words.levels) == len(self.strings.levels):
+            return self.typed
+        spelt = strings.per_row(self.strings, parse(self.numerals), np.nan)
         return np.where(self.strings.codes < 0, self.typed, spelt)
 
     @cached_property
@@ -189,12 +184,11 @@ class Column:
         merged = Text.of(pa.concat_arrays([text.levels, _BOOLEANS, spelt]))
         return strings.in_use(Text(np.where(codes < 0, -1, merged.codes[codes]), merged.levels))
 
-    def items(self, *, at_least_one: bool = False) -> tuple[np.ndarray, Column]:
+    def items(self, *, at_least_one: bool = False) -> tuple[np.ndarray, Self]:
         """Return the offsets and items of lists. Null is empty, and any other value one item."""
         if isinstance(self.node, Bag):
             child = self.node.child
-            inner = self._inner(_viewable(child), np.arange(len(child)), self.node.owners)
-            return self.node.offsets, inner
+            return self.node.offsets, self._inner(child, np.arange(len(child)), self.node.owners)
         if not isinstance(self.node, Json):
             return np.arange(len(self) + 1), self
         sizes, child, rows = self._members(self.types == LIST)
@@ -211,13 +205,13 @@ class Column:
             child, rows = child.take(rows).followed_by(self.node.take(lone[lone >= 0])), merged
         return offsets_of(sizes + alone), self._inner(child, rows, owners)
 
-    def entries(self) -> tuple[np.ndarray, Text, Column]:
+    def entries(self) -> tuple[np.ndarray, Text, Self]:
         """Return for each entry of these JSON objects its row here, its key and its value."""
         sizes, child, rows = self._members(self.types == OBJECT)
         owners = np.repeat(np.arange(len(self)), sizes)
         return owners, strings.in_use(child.keys.take(rows)), self._inner(child, rows, owners)
 
-    def fields(self, names: Sequence[str]) -> Iterator[Column]:
+    def fields(self, names: Sequence[str]) -> Iterator[Self]:
         """Yield the values under each key. A table must have a column of that name, in any case."""
         if not names:
             return
@@ -239,7 +233,7 @@ class Column:
             rows[owners[chosen]] = values.rows[chosen]
             yield replace(self, node=values.node, rows=rows, path=joined(self.path, name))
 
-    def take(self, rows: np.ndarray) -> Column:
+    def take(self, rows: np.ndarray) -> Self:
         return replace(self, rows=self.rows[rows], bags=self.bags[rows])
 
     def locate(self, rows: np.ndarray) -> tuple[str, str]:
@@ -260,8 +254,10 @@ class Column:
         """Return a function that names a row with a given level of `text`."""
         return lambda level: self.example(text.codes == level, ":")
 
-    def refuse(self, rows: np.ndarray, expected: str) -> NoReturn:
-        """Raise an error for the marked rows, whose values do not fit the field."""
+    def refuse(self, rows: np.ndarray, expected: str) -> None:
+        """Raise an error if any rows are marked, as their values do not fit the field."""
+        if not rows.any():
+            return
         others = f" ({int(rows.sum()):,} values do not fit)" if rows.sum() > 1 else ""
         raise InputError(
             f"{self.example(rows)}, where the model expects {expected}{others}. Correct the value, "
@@ -283,10 +279,8 @@ class Column:
         sizes = np.where(holders, offsets[self.rows + 1] - starts, 0)
         return sizes, child, ranges(starts, sizes)
 
-    def _inner(
-        self, node: Json | Numbers | Record | Bag, rows: np.ndarray, owners: np.ndarray
-    ) -> Column:
-        return replace(self, node=node, rows=rows, bags=self.bags[owners])
+    def _inner(self, node: Node, rows: np.ndarray, owners: np.ndarray) -> Self:
+        return replace(self, node=_viewable(node), rows=rows, bags=self.bags[owners])
 
 
 def _viewable(node: Node) -> Json | Numbers | Record | Bag:

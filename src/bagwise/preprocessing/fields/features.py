@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -58,6 +59,11 @@ class Features:
             blocks += [(names, segment_mean(block, offsets)) for names, block in items.named()]
         return blocks
 
+    def add_list(self, path: str, offsets: np.ndarray, items: Features) -> None:
+        """Add a list, unless its items have no features."""
+        if items.blocks or items.lists:
+            self.lists.append((path, offsets, items))
+
     def add_means(self, offsets: np.ndarray, items: Features) -> None:
         """Add the features of runs of items, each run averaged into one row."""
         self.numbers += [(name, mean_of_known(values, offsets)) for name, values in items.numbers]
@@ -74,6 +80,10 @@ class Field(ABC):
     @abstractmethod
     def encode(self, column: Column, out: Features) -> None:
         """Add the same features, in the same order, whatever the values."""
+
+    def slots(self, path: str) -> Iterable[tuple[str, Slot]]:
+        """Return the fields inside this one, each with its path."""
+        return ()
 
 
 @saved("Slot")
@@ -123,17 +133,8 @@ class Slot:
             "used": self.field is not None,
             "note": self.note,
         }
-        if isinstance(self.field, Holder):
-            for inner_path, slot in self.field.slots(path):
-                yield from slot.outline(inner_path, depth + 1)
-
-
-class Holder(Field):
-    """A field that has others inside it."""
-
-    @abstractmethod
-    def slots(self, path: str) -> Iterator[tuple[str, Slot]]:
-        """Yield the fields inside, each with its path."""
+        for inner_path, slot in self.field.slots(path) if self.field else ():
+            yield from slot.outline(inner_path, depth + 1)
 
 
 @saved("Level")
@@ -155,13 +156,8 @@ class Level:
         out = Features()
         self.slot.encode(column, out)
         if (scaler := self.scaler) is not None:
-            names = [name for name, _ in out.numbers]
-            kept = range(len(names)) if scaler.used is None else scaler.used
-            named = [
-                *(names[at] for at in kept),
-                *(f"{names[at]} is missing" for at in scaler.gaps),
-            ]
-            out.blocks.insert(0, (lambda: named, scaler.transform(_stack(out)).values))
+            names = partial(scaler.name_features, lambda at: out.numbers[at][0])
+            out.blocks.insert(0, (names, scaler.transform(_stack(out)).values))
         return out
 
 

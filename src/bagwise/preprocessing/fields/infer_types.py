@@ -1,7 +1,5 @@
 """Building the fields of a schema from the training data."""
 
-from __future__ import annotations
-
 import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -13,72 +11,61 @@ from bagwise.data.credentials import is_secret
 from bagwise.data.json_node import ABSENT, LIST, NULL, OBJECT
 from bagwise.data.nodes import Numbers
 from bagwise.errors import InputError, did_you_mean
+from bagwise.preprocessing.fields import kinds
 from bagwise.preprocessing.fields.categories import Category
 from bagwise.preprocessing.fields.column import PLAIN, Column, joined
 from bagwise.preprocessing.fields.features import Field, Level, Slot
-from bagwise.preprocessing.fields.kinds import (
-    LeftOut,
-    choose_missing_words,
-    find_suspects,
-    infer_kind,
-    share_marks,
-)
 from bagwise.preprocessing.fields.quantities import Number, Timestamp, Vector
 from bagwise.preprocessing.fields.structure import KEYS, VALUES, Entries, Group, List, NumberColumns
 from bagwise.preprocessing.fields.text import FreeText
 from bagwise.preprocessing.fields.url import SEPARATORS, Url, host_names_bags
 from bagwise.preprocessing.parsing.names import path_key
 
-#: What a user may say of a field. "keep" infers its kind, but never leaves it out.
-KINDS = (
-    "number",
-    "boolean",
-    "category",
-    "text",
-    "url",
-    "timestamp",
-    "vector",
-    "map",
-    "keep",
-    "drop",
-)
-
 _TEXT_KINDS = ("category", "text", "url")
+#: What a user may say of a field. "keep" infers its kind, but never leaves it out.
+KINDS = ("number", "boolean", *_TEXT_KINDS, "timestamp", "vector", "map", "keep", "drop")
+
 _MANY_KEYS = 32  # with more, and most of them rare, keys are data
 _RARE_KEY = 0.2  # the share of records below which a key is rare
 _MOST_FIELDS = 2048
 _ITEMS = "[]"
 
 
-@dataclass
-class Inference:
-    """Builds the fields of one schema."""
+def fit_instances(
+    column: Column, given: Mapping[str, str], scale: str, *, fine: bool, anonymous: bool
+) -> Level:
+    """Fit the fields of the instances. `given` has the kinds that the user asks for, by path."""
+    for path, kind in given.items():
+        if kind not in KINDS:
+            hint = did_you_mean(str(kind), KINDS)
+            raise InputError(f"{kind!r}, for {path!r}, is not a kind. {hint}")
+    wanted = {path_key(str(path)): kind for path, kind in given.items()}
+    inference = _Inference(scale, fine, anonymous, wanted)
+    level = inference.level(column, _ITEMS, "")
+    known = set(map(path_key, inference.paths))
+    for path, kind in given.items():
+        if path_key(str(path)) not in known and kind != "keep":
+            hint = did_you_mean(str(path), sorted(inference.paths - {""})) if len(known) > 1 else ""
+            raise InputError(f"There is no field {path!r} to give a kind. {hint}".strip())
+    return level
 
+
+@dataclass
+class _Inference:
     scale: str
     fine: bool
     anonymous: bool
-    kinds: Mapping[str, str]
-    _wanted: dict[str, str] = field(init=False)
-    _paths: set[str] = field(default_factory=set)
+    #: The kinds that the user asks for, by `path_key`.
+    wanted: dict[str, str]
+    #: The paths of the fields seen so far.
+    paths: set[str] = field(default_factory=set)
 
-    def __post_init__(self) -> None:
-        for path, kind in self.kinds.items():
-            if kind not in KINDS:
-                raise InputError(
-                    f"{kind!r}, for {path!r}, is not a kind. {did_you_mean(str(kind), KINDS)}"
-                )
-        self._wanted = {path_key(str(path)): kind for path, kind in self.kinds.items()}
+    def _visit(self, path: str) -> str | None:
+        """Note that a field exists, and return the kind that the user asks for."""
+        self.paths.add(path)
+        return self.wanted.get(path_key(path))
 
-    def instances(self, column: Column) -> Level:
-        level = self._level(column, _ITEMS, "")
-        known = set(map(path_key, self._paths))
-        for path, kind in self.kinds.items():
-            if path_key(str(path)) not in known and kind != "keep":
-                hint = did_you_mean(str(path), sorted(self._paths - {""})) if len(known) > 1 else ""
-                raise InputError(f"There is no field {path!r} to give a kind. {hint}".strip())
-        return level
-
-    def _level(self, column: Column, name: str, called: str) -> Level:
+    def level(self, column: Column, name: str, called: str) -> Level:
         return Level.fit(self._slot(column, name, called), column, self.scale)
 
     def _slot(
@@ -88,18 +75,17 @@ class Inference:
 
         A `top` field is a column of a table, or one that could be: an outermost key of a record.
         """
-        self._paths.add(column.path)
-        if self._wanted.get(path_key(column.path)) in _TEXT_KINDS:
+        if self._visit(column.path) in _TEXT_KINDS:
             column = column.hinted(text=True)
         # In a list, "?" and "-" are as likely tokens as gaps.
-        words = () if among is None else choose_missing_words(column)
+        words = () if among is None else kinds.choose_missing_words(column)
         column = column.without(words)
         counts = np.bincount(column.types, minlength=OBJECT + 1)
         filled = int(counts[NULL + 1 :].sum())
         share = filled / max(len(column) if among is None else among, 1)
         try:
             kind, made, note = self._field(column, called, counts, top)
-        except LeftOut as reason:
+        except kinds.LeftOut as reason:
             return Slot(name, reason.args[0], share, None, reason.args[1])
         # The scaler marks missing numbers.
         missing = filled < len(column) and not isinstance(made, Number | Timestamp | Vector)
@@ -109,24 +95,24 @@ class Inference:
     def _field(
         self, column: Column, called: str, counts: np.ndarray, top: bool
     ) -> tuple[str, Field, str]:
-        wanted = self._wanted.get(path_key(column.path))
+        wanted = self._visit(column.path)
         if wanted == "drop":
-            raise LeftOut("dropped", "was dropped on request")
+            raise kinds.LeftOut("dropped", "was dropped on request")
         informative = counts[NULL + 1 :].any() or (counts[NULL] and counts[ABSENT])
         if not informative and wanted not in _TEXT_KINDS:
-            raise LeftOut("empty", "never has a value")
-        if wanted == "vector" and _innermost(column):
+            raise kinds.LeftOut("empty", "never has a value")
+        if wanted == "vector" and not (column.items()[1].types == LIST).any():
             return "vector", Vector.fit(column), ""
         if counts[LIST]:
-            return "list", List(self._level(column.items()[1], _ITEMS, called)), ""
+            return "list", List(self.level(column.items()[1], _ITEMS, called)), ""
         if counts[OBJECT] == len(column) and column.table is None and not len(column.entries()[0]):
-            raise LeftOut("empty", "has no fields")
+            raise kinds.LeftOut("empty", "has no fields")
         if counts[OBJECT]:
             group = self._record(column, counts, wanted)
-            kind, note = ("record", "") if group.entries is None else ("map", "keys are data")
-            return kind, group, note
+            return ("map", group, "keys are data") if group.entries else ("record", group, "")
         if wanted in (None, "keep", "map"):
-            kind = infer_kind(column, called, wanted is not None or column.hint.keep, strict=top)
+            keep = wanted is not None or column.hint.keep
+            kind = kinds.infer_kind(column, called, keep, strict=top)
         else:
             kind = wanted
         if kind in ("number", "boolean"):
@@ -146,13 +132,11 @@ class Inference:
         return kind, FreeText.fit(column, self.fine), ""
 
     def _url(self, column: Column) -> tuple[str, Field, str]:
-        paths = {part: joined(column.path, part) for part in SEPARATORS}
-        self._paths.update(paths.values())
-        wanted = {part: self._wanted.get(path_key(path)) for part, path in paths.items()}
+        wanted = {part: self._visit(joined(column.path, part)) for part in SEPARATORS}
         if self.anonymous and wanted["host"] is None and host_names_bags(column):
             wanted["host"] = "drop"
-        used = tuple(part for part in paths if wanted[part] != "drop")
-        note = " and ".join(part for part in paths if part not in used)
+        used = tuple(part for part in wanted if wanted[part] != "drop")
+        note = " and ".join(part for part in wanted if part not in used)
         return "url", Url.fit(column, used, self.fine), note and f"without its {note}"
 
     def _record(self, column: Column, counts: np.ndarray, wanted: str | None) -> Group:
@@ -168,9 +152,9 @@ class Inference:
             names = [*{*order, *([PLAIN] if counts[NULL + 1 : LIST].any() else [])}]
             if rest:
                 _, key, value = Entries.of(column, names)
-                entries = Entries(self._level(key, KEYS, ""), self._level(value, VALUES, ""))
+                entries = Entries(self.level(key, KEYS, ""), self.level(value, VALUES, ""))
         names.sort(key=lambda name: (name.casefold(), name))
-        fields = share_marks(dict(zip(names, column.fields(names), strict=True)))
+        fields = kinds.share_marks(dict(zip(names, column.fields(names), strict=True)))
         # The rows of a log have no hints. Its fields are like inner ones: ports, sizes, junk.
         top = not column.path and (table is None or bool(column.hints))
         slots = {n: self._slot(one, n, n, int(counts[OBJECT]), top) for n, one in fields.items()}
@@ -185,17 +169,16 @@ class Inference:
 
     def _is_plain(self, slot: Slot, column: Column) -> bool:
         """Return whether a field could be a column of a matrix, as Unix times are among numbers."""
-        inferred = self._wanted.get(path_key(column.path), "keep") == "keep"
+        inferred = self._visit(column.path) in (None, "keep")
         numeric = isinstance(slot.field, Number) or (slot.kind == "timestamp" and inferred)
         return numeric and slot.name != PLAIN and not (slot.marks_null or len(column.words.levels))
 
     def _split_numbers(self, column: Column, numbers: Numbers) -> tuple[Numbers, list[str]]:
         """Return a table's columns that are plainly numbers, and the names of the others."""
         names = numbers.names or ()
-        kinds = {n: self._wanted.get(path_key(n)) for n in names} if self._wanted else {}
-        self._paths.update(kinds)
-        apart = {name for name, kind in kinds.items() if kind not in (None, "keep", "number")}
-        apart |= find_suspects(column, numbers)
+        apart = kinds.find_suspects(column, numbers)
+        if self.wanted:
+            apart |= {name for name in names if self._visit(name) not in (None, "keep", "number")}
         if not apart:
             return numbers, []
         kept = [at for at, name in enumerate(names) if name not in apart]
@@ -220,10 +203,6 @@ class Inference:
             key
             for key, common in zip(names, ~rare[first_seen], strict=True)
             if common
-            or (self._wanted and path_key(joined(column.path, key)) in self._wanted)
+            or (self.wanted and path_key(joined(column.path, key)) in self.wanted)
             or is_secret(key)
         ], bool(rare.any())
-
-
-def _innermost(column: Column) -> bool:
-    return not (column.items()[1].types == LIST).any()

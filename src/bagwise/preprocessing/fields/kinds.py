@@ -26,10 +26,9 @@ def infer_kind(column: Column, name: str, keep: bool, *, strict: bool) -> str:
     """
 
     def leave_out(reason: str | None) -> None:
+        kind = "credential" if reason == identifiers.CREDENTIALS else "identifier"
         if reason:
-            raise LeftOut(
-                "credential" if reason == identifiers.CREDENTIALS else "identifier", reason
-            )
+            raise LeftOut(kind, reason)
 
     worded = column.words.codes >= 0
     boolean = column.hint.boolean or column.booleans.any()
@@ -98,9 +97,8 @@ def find_suspects(column: Column, numbers: Numbers) -> set[str]:
     first = dense(numbers.values[: identifiers.FIRST_ROWS])
     empty, suspects = np.isnan(first).all(axis=0), set()
     for at, name in enumerate(numbers.names or ()):
-        if empty[at] and np.isnan(dense(numbers.values[:, [at]])).all():
-            suspects.add(name)
-        if holds_unix_times(name, first[:, at]):
+        unfilled = empty[at] and np.isnan(dense(numbers.values[:, [at]])).all()
+        if unfilled or holds_unix_times(name, first[:, at]):
             suspects.add(name)
         if not column.hints[name].keep and (
             identifiers.screen_name(name, numeric=True)

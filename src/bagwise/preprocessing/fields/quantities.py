@@ -1,7 +1,5 @@
 """Fields that hold numbers, booleans and times."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Self
 
@@ -30,8 +28,7 @@ def numbers_of(column: Column, decimal: str | None = None, *, words: bool = Fals
     misfits = (column.types >= LIST) | np.isinf(values)
     if not words:
         misfits |= column.words.codes >= 0
-    if misfits.any():
-        column.refuse(misfits, "a number")
+    column.refuse(misfits, "a number")
     return values
 
 
@@ -106,8 +103,7 @@ class Vector(Field):
     def encode(self, column: Column, out: Features) -> None:
         offsets, items = column.items()
         sizes = np.diff(offsets)
-        if (misfits := (sizes > 0) & (sizes != self.length)).any():
-            column.refuse(misfits, f"a list of {self.length} numbers")
+        column.refuse((sizes > 0) & (sizes != self.length), f"a list of {self.length} numbers")
         values = np.full((len(column), self.length), np.nan)
         values.ravel()[ranges(np.arange(len(column)) * self.length, sizes)] = numbers_of(items)
         out.numbers += [(f"{column.path}[{at}]", values[:, at]) for at in range(self.length)]
@@ -129,8 +125,7 @@ class Timestamp(Field):
         seconds = _seconds(column, order)
         seconds = seconds[~np.isnan(seconds)]
         span = np.ptp(seconds) if len(seconds) else 0
-        cycles = [name for name, length in _CYCLES.items() if span >= length / 2]
-        return cls(order, tuple(cycles))
+        return cls(order, tuple(name for name, length in _CYCLES.items() if span >= length / 2))
 
     def encode(self, column: Column, out: Features) -> None:
         seconds = _seconds(column, self.dates)
@@ -144,9 +139,8 @@ class Timestamp(Field):
 
 def _seconds(column: Column, trained: str | None) -> np.ndarray:
     """Return the seconds since 1970, and refuse a value that is neither a date nor a number."""
-    words = column.words
+    words, worded = column.words, column.words.codes >= 0
     written = parse_dates(words.levels, column.choose_order(trained))
     written = strings.per_row(words, written, np.nan)
-    if (misfits := (column.types >= LIST) | ((words.codes >= 0) & np.isnan(written))).any():
-        column.refuse(misfits, "a date or time")
-    return np.where(words.codes >= 0, written, unix_seconds(numbers_of(column, words=True)))
+    column.refuse((column.types >= LIST) | (worded & np.isnan(written)), "a date or time")
+    return np.where(worded, written, unix_seconds(numbers_of(column, words=True)))

@@ -1,7 +1,5 @@
 """Fields that hold other fields: lists, records, and records whose keys are data."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
@@ -13,9 +11,10 @@ from scipy import sparse
 
 from bagwise.data.json_node import LIST, NULL, OBJECT, Json
 from bagwise.data.nodes import Numbers, offsets_of
+from bagwise.data.source import chunk_rows
 from bagwise.errors import InputError
 from bagwise.preprocessing.fields.column import PLAIN, Column, joined
-from bagwise.preprocessing.fields.features import Features, Holder, Level, Slot, mean_of_known
+from bagwise.preprocessing.fields.features import Features, Field, Level, Slot, mean_of_known
 from bagwise.preprocessing.fields.quantities import numbers_of
 from bagwise.preprocessing.parsing.names import match_columns
 from bagwise.preprocessing.scaling import Scaler
@@ -27,18 +26,18 @@ KEYS, VALUES = "(key)", "*"
 
 @saved("ListField")
 @dataclass(frozen=True, eq=False)
-class List(Holder):
+class List(Field):
     items: Level
 
     def encode(self, column: Column, out: Features) -> None:
         offsets, items = column.items()
         out.numbers.append((f"{column.path or 'list'}, items", np.log1p(np.diff(offsets))))
-        if not out.numbers_only and self.items.slot.field is not None:
-            _add_list(column.path, offsets, self.items.features(items), out)
+        if not out.numbers_only:
+            out.add_list(column.path, offsets, self.items.features(items))
 
     def slots(self, path: str) -> Iterator[tuple[str, Slot]]:
         item = self.items.slot
-        if item.kind == "record" and isinstance(item.field, Holder):
+        if item.kind == "record" and item.field is not None:
             yield from item.field.slots(f"{path}[]")
         else:
             yield f"{path}[]", item
@@ -60,12 +59,8 @@ class Entries:
         rest = np.flatnonzero(~known.to_numpy(zero_copy_only=False)[keys.codes])
         values = replace(values.take(rest), path=joined(column.path, VALUES))
         node, rows = Json.of_text(keys.take(rest)), np.arange(len(rest))
-        offsets = offsets_of(np.bincount(owners[rest], minlength=len(column)))
-        return (
-            offsets,
-            replace(values, node=node, rows=rows, path=joined(column.path, KEYS)),
-            values,
-        )
+        names = replace(values, node=node, rows=rows, path=joined(column.path, KEYS))
+        return offsets_of(np.bincount(owners[rest], minlength=len(column))), names, values
 
     def encode(self, column: Column, apart: Sequence[str], out: Features) -> None:
         offsets, keys, values = self.of(column, apart)
@@ -74,7 +69,7 @@ class Entries:
             both, more = self.keys.features(keys), self.values.features(values)
             both.blocks += more.blocks
             both.lists += more.lists
-            _add_list(values.path, offsets, both, out)
+            out.add_list(values.path, offsets, both)
 
 
 @saved("NumberColumns")
@@ -104,7 +99,7 @@ class NumberColumns:
             both = sparse.hstack(parts, "csr") if sparse.issparse(parts[0]) else np.hstack(parts)
             numbers = Numbers(both[:, [places[name] for name in names]], names)
         scaler = Scaler.fit(numbers, scale)
-        step = max(1, 2**22 // numbers.width)
+        step = chunk_rows(numbers.width)
         marks = np.zeros(len(scaler.gaps))
         for start in range(0, len(numbers) if len(marks) else 0, step):
             selected = scaler.select(numbers.take(slice(start, start + step)))
@@ -125,8 +120,7 @@ class NumberColumns:
             return table.numbers
         if names is None:
             raise InputError("The model takes rows of numbers, but these bags hold other data.")
-        if (misfits := (column.types > NULL) & (column.types != OBJECT)).any():
-            column.refuse(misfits, "a row of numbers")
+        column.refuse((column.types > NULL) & (column.types != OBJECT), "a row of numbers")
         return Numbers(np.column_stack(list(map(self._parse, column.fields(names)))), names)
 
     def _parse(self, column: Column) -> np.ndarray:
@@ -149,7 +143,7 @@ class NumberColumns:
 
 @saved("RecordField")
 @dataclass(frozen=True, eq=False)
-class Group(Holder):
+class Group(Field):
     """A record, or a row of a table."""
 
     fields: tuple[Slot, ...]
@@ -159,24 +153,20 @@ class Group(Holder):
     def encode(self, column: Column, out: Features) -> None:
         used = [slot for slot in self.fields if slot.field is not None]
         names = [slot.name for slot in used]
-        misfits = (column.types > NULL) & (column.types != OBJECT)
-        if misfits.any() and all(slot.name != PLAIN for slot in self.fields):
-            column.refuse(misfits, "a record")
+        table = column.table if len(column) else None
+        if all(slot.name != PLAIN for slot in self.fields):
+            column.refuse((column.types > NULL) & (column.types != OBJECT), "a record")
         if self.columns is not None and not out.numbers_only:
-            scaler = self.columns.scaler
-            if names and column.table is not None and len(column):
-                match_columns([*(scaler.names or ()), *names], column.table.key_names())
+            scaler, path = self.columns.scaler, column.path
+            if names and table is not None:
+                match_columns([*(scaler.names or ()), *names], table.key_names())
             scaled = scaler.transform(self.columns.numbers(column)).values
-            out.blocks.append(
-                (lambda: [joined(column.path, n) for n in scaler.feature_names], scaled)
-            )
+            out.blocks.append((lambda: [joined(path, n) for n in scaler.feature_names], scaled))
         for slot, values in zip(used, column.fields(names), strict=True):
             slot.encode(values, out)
+        if self.entries is not None and table is not None:
+            raise InputError("The model takes JSON records, but these bags are rows of a table.")
         if self.entries is not None:
-            if column.table is not None and len(column):
-                raise InputError(
-                    "The model takes JSON records, but these bags are rows of a table."
-                )
             self.entries.encode(column, [slot.name for slot in self.fields], out)
 
     def slots(self, path: str) -> Iterator[tuple[str, Slot]]:
@@ -184,8 +174,3 @@ class Group(Holder):
         if self.entries is not None:
             slots += [self.entries.keys.slot, self.entries.values.slot]
         return ((joined(path, slot.name), slot) for slot in slots)
-
-
-def _add_list(path: str, offsets: np.ndarray, items: Features, out: Features) -> None:
-    if items.blocks or items.lists:
-        out.lists.append((path, offsets, items))

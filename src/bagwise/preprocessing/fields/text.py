@@ -1,9 +1,7 @@
 """Fields that hold free text."""
 
-from __future__ import annotations
-
-import string
 from dataclasses import dataclass
+from string import ascii_uppercase, digits, punctuation
 from typing import Self
 
 import numpy as np
@@ -19,21 +17,21 @@ from bagwise.preprocessing.fields.column import Column
 from bagwise.preprocessing.fields.features import Features, Field
 from bagwise.saved import saved
 
-_KINDS_OF_BYTE = {
-    "lower case": string.ascii_lowercase,
-    "upper case": string.ascii_uppercase,
-    "digits": string.digits,
-    "punctuation": string.punctuation,
-}
-_CLASSES = hashing.byte_classes(*_KINDS_OF_BYTE.values())
+_KINDS_OF_BYTE = {"upper case": ascii_uppercase, "digits": digits, "punctuation": punctuation}
+#: For each byte, the number of its kind, from 1; 0 for any other.
+_CLASSES = np.zeros(256, np.int32)
+for _number, _characters in enumerate(_KINDS_OF_BYTE.values(), 1):
+    _CLASSES[list(_characters.encode())] = _number
 
 
 def add_character_shares(text: Text, levels: pa.Array, name: str, out: Features) -> None:
     """Add the length of a string for each level, and how much of it is digits and the like."""
-    counts = hashing.class_counts(levels, _CLASSES)
+    content, offsets = hashing.bytes_of(levels)
+    names = ["length", *_KINDS_OF_BYTE]
+    ones = np.ones(len(content), np.float32)
+    counts = csr_rows(ones, _CLASSES.take(content), offsets, len(names)).toarray()
     lengths = counts.sum(axis=1, keepdims=True)
-    table = per_row(text, np.hstack([np.log1p(lengths), counts[:, 1:-1] / lengths.clip(1)]), 0)
-    names = ["length", *list(_KINDS_OF_BYTE)[1:]]
+    table = per_row(text, np.hstack([np.log1p(lengths), counts[:, 1:] / lengths.clip(1)]), 0)
     out.numbers += [(f"{name}, {what}", table[:, at]) for at, what in enumerate(names)]
 
 

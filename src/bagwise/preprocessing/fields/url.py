@@ -1,7 +1,5 @@
 """Fields that hold URLs: a bag of tokens each for the host, the path and the query."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from typing import Self
 

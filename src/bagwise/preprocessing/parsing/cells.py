@@ -1,6 +1,5 @@
 """Text cells as people type them: stray spaces, and the many ways to say "missing"."""
 
-import unicodedata
 from collections.abc import Sequence
 
 import numpy as np
@@ -9,7 +8,7 @@ import pyarrow.compute as pc
 
 from bagwise.data.credentials import scrub
 from bagwise.data.nodes import Text
-from bagwise.data.strings import Cells, as_strings, is_text, mask, matches, respelled
+from bagwise.data.strings import Cells, as_strings, is_text, mask, matches, normalise, respelled
 
 _SAMPLE_ROWS = 1000
 
@@ -18,36 +17,29 @@ def _in_any_case(*words: str) -> list[str]:
     return sorted({form for word in words for form in (word, word.upper(), word.title())})
 
 
-_ALWAYS = ["", "NaN", "nan", "NAN", "NaT", "\\N"]
-_ALWAYS += ["#VALUE!", "#DIV/0!", "#NUM!", "#REF!", "#NULL!", "#NAME?"]
-_ALWAYS += _in_any_case("n/a", "n.a.", "#n/a", "#na", "<na>", "-nan", "null", "(null)", "?")
+#: The words that mean "missing" in any column.
+ALWAYS_MISSING = ["", "NaN", "nan", "NAN", "NaT", "\\N", "?"]
+ALWAYS_MISSING += ["#VALUE!", "#DIV/0!", "#NUM!", "#REF!", "#NULL!", "#NAME?"]
+ALWAYS_MISSING += _in_any_case("n/a", "n.a.", "#n/a", "#na", "<na>", "-nan", "null", "(null)")
 _NA = ["NA", "na"]
 _DASHES = ["-", "--", "---", "–", "—", "."]
+_AMONG_NUMBERS = ["Na", "Nan", *_in_any_case("none", "nil", "missing", "(blank)")]
 
 #: Every word for a missing value. Among numbers or dates, each can mean nothing else.
-MISSING = (
-    *_ALWAYS,
-    *_NA,
-    *_DASHES,
-    "Na",
-    "Nan",
-    *_in_any_case("none", "nil", "missing", "(blank)"),
-)
+MISSING = (*ALWAYS_MISSING, *_NA, *_DASHES, *_AMONG_NUMBERS)
 
 
-def find_missing_words(levels: pa.Array | None) -> tuple[str, ...]:
-    """Return the words that mean "missing" beside these distinct strings, or beside any.
+def find_missing_words(levels: pa.Array) -> tuple[str, ...]:
+    """Return the words that mean "missing" beside these distinct strings.
 
     NA is Namibia or North America among two-letter codes, and "-" is a result beside "+".
     """
-    if levels is None:
-        return tuple(_ALWAYS)
-    others = without(levels, _ALWAYS + _NA).drop_null()
+    others = without(levels, ALWAYS_MISSING + _NA).drop_null()
     among_codes = matches(others[:16], "[A-Z]{2,4}").all() and (
         len(others) > 2 and matches(others, "[A-Z]{2,4}").all() and matches(others, "..").any()
     )
     signed = pc.any(pc.equal(levels, "+")).as_py()
-    return (*_ALWAYS, *([] if among_codes else _NA), *([] if signed else _DASHES))
+    return (*ALWAYS_MISSING, *([] if among_codes else _NA), *([] if signed else _DASHES))
 
 
 def without(cells: Cells, words: Sequence[str]) -> Cells:
@@ -60,11 +52,7 @@ def text_of(cells: Cells, *, literal: bool = False) -> Text:
     """Return trimmed text, coded in order of first appearance. If `literal`, only "" is missing."""
 
     def clean(levels: pa.Array) -> pa.Array:
-        levels = as_strings(levels)
-        if not pc.all(pc.string_is_ascii(levels), min_count=0).as_py():
-            # A Mac may save é as two characters.
-            composed = [unicodedata.normalize("NFC", level) for level in levels.to_pylist()]
-            levels = pa.array(composed, levels.type)
+        levels = normalise(levels, "NFC")  # a Mac may save é as two characters
         return without(levels, [""] if literal else find_missing_words(levels))
 
     return respelled(_encode(cells if is_text(cells) else as_strings(cells)), clean)

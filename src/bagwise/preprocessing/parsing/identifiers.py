@@ -18,9 +18,14 @@ from bagwise.preprocessing.urls import holds_urls
 
 ROW_COUNTER = "counts the file's rows"
 CREDENTIALS = "holds credentials, by its name"
-#: The words for the two sides of a split, each with its standard spelling.
-SIDES = {"train": "train", "training": "train", "test": "test", "testing": "test"}
-SPLIT_WORDS = {*SIDES, "val", "valid", "validation", "dev", "holdout"}
+#: The words of a split, each with its role.
+SPLIT_WORDS = {
+    **dict.fromkeys(("train", "training", "trn"), "train"),
+    **dict.fromkeys(("validation", "valid", "val", "dev"), "validation"),
+    **dict.fromkeys(("test", "testing", "tst", "holdout"), "test"),
+}
+#: The words that a Dataset's split spells as "train" or "test".
+SIDES = {word: role for word, role in SPLIT_WORDS.items() if role != "validation"}
 
 _NEAR_UNIQUE = 0.8  # the share of values that occur once; lower than 1, since exports repeat rows
 _FEWEST = 8  # values: fewer are 1, 2, 3 or all distinct by chance too often
@@ -52,8 +57,8 @@ def screen_name(name: str, *, numeric: bool) -> str | None:
 
 def screen_text(name: str, text: Text, bags: np.ndarray) -> str | None:
     """Screen a column of text. `bags` gives each row's bag."""
-    sides = {level.casefold() for level in text.levels[:10].to_pylist()}
-    if len(sides) > 1 and "train" in map(SIDES.get, sides) and sides <= SPLIT_WORDS:
+    roles = {SPLIT_WORDS.get(level.casefold()) for level in text.levels[:10].to_pylist()}
+    if len(roles) > 1 and "train" in roles and None not in roles:
         return "says which rows train and which test; give it as --split to use it"
     if _names_an_index(name) and 2 * len(text.levels) > len(text):
         return "is named as an index"

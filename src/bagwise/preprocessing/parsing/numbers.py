@@ -105,12 +105,12 @@ class Numerals:
     def evidence(self) -> Evidence:
         only = {mark: self.fits[mark] & ~self.fits[other] for mark, other in _OTHER.items()}
         both = self.fits["."] & self.fits[","]
-        return Evidence("decimal", only, both & (self._has(".") | self._has(",")))
+        return Evidence("decimal", only, both & contains(self.bare, "[.,]"))
 
     def choose_mark(self, describe: Describe, hint: Hint, trained: str | None = None) -> str | None:
         """Return the decimal mark, or `None` if the cells neither show nor need one."""
         # 1.234 is usually a fraction. Nothing can be assumed of 1,234.
-        commas = (self.evidence.ambiguous & self._has(",")).any()
+        commas = contains(self.bare.filter(self.evidence.ambiguous), ",").any()
         usual = None if commas else hint.usual_mark
         return self.evidence.choose(describe, hint.decimal, trained, hint.marks, usual)
 
@@ -135,9 +135,6 @@ class Numerals:
         if not self.evidence.only[","].any():
             return self.parse(".")
         return np.where(self.fits["."], self.parse("."), self.parse(","))
-
-    def _has(self, mark: str) -> np.ndarray:
-        return mask(pc.match_substring(self.bare, mark))
 
 
 def is_numeric_column(numbers: np.ndarray, words: int, distinct_words: int) -> bool:
