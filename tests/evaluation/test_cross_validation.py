@@ -91,6 +91,15 @@ def test_by_time_no_training_bag_reaches_the_test_period(seed, count):
         assert count is None or not set(groups[train]) & set(groups[test])
 
 
+def test_times_may_be_compact_dates_or_numbers_as_text():
+    compact = list(pd.date_range("2024-01-01", periods=60).strftime("%Y%m%d"))
+    for times in (compact, [f"{day}T0930" for day in compact], [str(at) for at in range(60)]):
+        ((train, test),) = splits_of(times=times, cv=1)
+        assert (train.tolist(), test.tolist()) == (list(range(30)), list(range(30, 60)))
+    with pytest.raises(InputError, match="have no time"):
+        splits_of(times=[*compact[1:], None])
+
+
 def test_times_may_be_dates_but_never_ambiguous_text():
     days = pd.date_range("2024-01-01", periods=60)[::-1]
     spelt = [days.strftime(form).tolist() for form in ("%Y-%m-%d", "%d.%m.%y", "%m/%d/%Y %H:%M")]

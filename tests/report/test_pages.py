@@ -15,7 +15,7 @@ from bagwise.estimators.predictor import Classifier
 from bagwise.evaluation.comparison import compare
 from bagwise.report import pages
 from bagwise.report.pages import explanations
-from bagwise.report.pages.verdict import verdict
+from bagwise.report.pages.evaluation import verdict
 from bagwise.report.wording import shortened
 from bagwise.tasks.multilabel import Multilabel
 

@@ -98,6 +98,7 @@ def test_pyplot_is_used_only_where_no_axes_are_given():
     script = """
 import sys, matplotlib, pandas
 from bagwise.report import pictures, plots
+assert "sklearn" not in sys.modules
 history = pandas.DataFrame({"step": [1, 2], "loss": [2, 1]})
 size = matplotlib.rcParams["font.size"] = 31
 pictures.svg_url(plots.training_curves, history)

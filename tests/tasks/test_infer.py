@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from bagwise import InputError
-from bagwise.tasks.infer import infer_task
+from bagwise.tasks.registry import infer_task
 
 RNG = np.random.default_rng(0)
 

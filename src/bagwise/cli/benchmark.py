@@ -1,17 +1,14 @@
 """`bagwise benchmark rie` and `bagwise benchmark clustering`."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
-from bagwise.atomic import replacing
 from bagwise.cli.options import Device, RunOptions, Seed, flag, option
 from bagwise.cli.terminal import say, show
 
-if TYPE_CHECKING:
-    from bagwise.reproduce.tables import BenchmarkResult
+_FOLDER_HELP = "For the tables and plots. Results already there are reused, so a run resumes."
 
 
 @dataclass(frozen=True)
@@ -22,22 +19,20 @@ class Scope:
     methods: Annotated[
         list[str] | None, option("NAMES", "Only these methods, written the same way.")
     ] = None
-    output: Annotated[
-        str,
-        option(
-            "FOLDER",
-            "For the tables and plots. Results already there are reused, so a run resumes.",
-            "--output",
-            "-o",
-        ),
-    ] = "bagwise-benchmarks"
+    output: Annotated[str, option("FOLDER", _FOLDER_HELP, "--output", "-o")] = "bagwise-benchmarks"
 
-    def arguments(self) -> tuple[Path, list[str], list[str]]:
+    def run(self, stem: str, rerun: Callable[..., str], *settings: Any) -> None:
+        from bagwise.reproduce.cells import Run
+
         sets, methods = (
             [name for item in given or () for name in item.replace(",", " ").split()]
             for given in (self.sets, self.methods)
         )
-        return Path(self.output) / "cells", sets, methods
+        run = Run(Path(self.output), stem, sets, methods)
+        markdown = rerun(run, *settings)
+        say(*run.notes)
+        show(markdown)
+        say(f"Wrote {stem}.md, {stem}.csv and the plots to {run.folder}.")
 
 
 def rie(
@@ -56,10 +51,7 @@ def rie(
     from bagwise.reproduce.rie import rerun
 
     with running.applied():
-        result, notes = rerun(
-            *scope.arguments(), folds=folds, repeats=repeats, steps=steps, seed=seed, device=device
-        )
-    _write(result, notes, Path(scope.output), "rie")
+        scope.run("rie", rerun, folds, repeats, steps, seed, device)
 
 
 def clustering(
@@ -80,43 +72,8 @@ def clustering(
     running: RunOptions,
 ) -> None:
     """Rerun the clustering paper's table of CPC, triplet and magnet embeddings."""
-    from bagwise.reproduce.embeddings import rerun, stem_of
+    from bagwise.reproduce.embeddings import rerun
 
+    stem = "clustering-defaults" if defaults else "clustering"
     with running.applied():
-        result, notes = rerun(
-            *scope.arguments(),
-            defaults=defaults,
-            repeats=repeats,
-            grid=grid,
-            inner_folds=inner_folds,
-            seed=seed,
-            device=device,
-        )
-    _write(result, notes, Path(scope.output), stem_of(defaults))
-
-
-@contextmanager
-def _picture(path: Path, height: float) -> Iterator[Any]:
-    from bagwise.report.style import new_axes
-
-    with new_axes(6, height) as ax, replacing(path) as scratch:
-        yield ax
-        ax.figure.figure.savefig(scratch, facecolor="white")
-
-
-def _write(result: "BenchmarkResult", notes: list[str], folder: Path, stem: str) -> None:
-    from bagwise.io.write import write_table
-    from bagwise.report import plots
-
-    say(*notes)
-    write_table(result.results, folder / f"{stem}.csv")
-    with replacing(folder / f"{stem}.md") as scratch:
-        scratch.write_text(result.markdown, encoding="utf-8")
-    for name, (ranks, difference) in result.rankings.items():
-        with _picture(folder / name, height=1.4 + 0.35 * len(ranks)) as ax:
-            plots.critical_difference(ranks, difference, ax)
-    for name, (against, metric, curves) in result.curves.items():
-        with _picture(folder / name, height=3.6) as ax:
-            plots.training_curves(curves, metric, ax, against=against)
-    show(result.markdown.rstrip())
-    say(f"Wrote {stem}.md, {stem}.csv and the plots to {folder}.")
+        scope.run(stem, rerun, defaults, repeats, grid, inner_folds, seed, device)

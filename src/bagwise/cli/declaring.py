@@ -6,7 +6,7 @@ import functools
 import inspect
 import warnings
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Annotated, Any, get_args
 
 import typer
@@ -26,33 +26,35 @@ _LESS_MEMORY = (
 
 def register(app: typer.Typer, function: Callable[..., None], name: str | None = None) -> None:
     """Add a command. A parameter whose type is a dataclass stands for an option per field."""
-    groups: dict[str, Any] = {}
-    parameters = []
-    for parameter in inspect.signature(function).parameters.values():
-        members = [parameter]
-        if dataclasses.is_dataclass(parameter.annotation):
-            groups[parameter.name] = parameter.annotation
-            members = list(inspect.signature(groups[parameter.name]).parameters.values())
-        parameters += [_name_option(member) for member in members]
+    parameters = list(_flatten(function))
 
     @functools.wraps(function)
     def run(**given: Any) -> None:
-        for key, group in groups.items():
-            given[key] = group(**{f.name: given.pop(f.name) for f in dataclasses.fields(group)})
-        _run_reporting_errors(functools.partial(function, **given))
+        _run_reporting_errors(lambda: _call(function, given))
 
     run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
     app.command(name, cls=_Sectioned)(run)
 
 
-def _name_option(parameter: inspect.Parameter) -> inspect.Parameter:
-    """Name an option after its parameter: Typer 0.27.0 would take its case from the metavar."""
-    kind, info = get_args(parameter.annotation)
-    if isinstance(info, OptionInfo) and info.default is ...:
-        info = copy.copy(info)
-        info.default = f"--{parameter.name.replace('_', '-')}"  # in `Annotated`, the first name
-    return parameter.replace(kind=parameter.KEYWORD_ONLY, annotation=Annotated[kind, info])
+def _flatten(function: Callable[..., Any]) -> Iterator[inspect.Parameter]:
+    for parameter in inspect.signature(function).parameters.values():
+        if dataclasses.is_dataclass(parameter.annotation):
+            yield from _flatten(parameter.annotation)  # type: ignore[arg-type]
+            continue
+        kind, info = get_args(parameter.annotation)
+        if isinstance(info, OptionInfo) and info.default is ...:
+            # Typer 0.27.0 would take the case of the option's name from the metavar.
+            info = copy.copy(info)
+            info.default = f"--{parameter.name.replace('_', '-')}"  # in `Annotated`, the first name
+        yield parameter.replace(kind=parameter.KEYWORD_ONLY, annotation=Annotated[kind, info])
+
+
+def _call(function: Any, given: dict[str, Any]) -> Any:
+    """Call a function with the flattened options, gathered into their dataclasses again."""
+    kinds = {name: each.annotation for name, each in inspect.signature(function).parameters.items()}
+    groups = {name: _call(kind, given) for name, kind in kinds.items() if name not in given}
+    return function(**{name: given[name] for name in kinds.keys() - groups}, **groups)
 
 
 def _run_reporting_errors(work: Callable[[], None]) -> None:
@@ -87,7 +89,8 @@ class _Sectioned(TyperCommand):
 
     def format_options(self, ctx: Any, formatter: Any) -> None:
         sections = defaultdict(list)
-        for parameter in self.get_params(ctx):
+        # "argument" sorts before "option".
+        for parameter in sorted(self.get_params(ctx), key=lambda one: one.param_type_name):
             if record := parameter.get_help_record(ctx):
                 usual = "Arguments" if parameter.param_type_name == "argument" else "Options"
                 sections[getattr(parameter, "rich_help_panel", None) or usual].append(record)

@@ -24,17 +24,16 @@ def demo(
     from bagwise.cli.scores import show_scores
     from bagwise.datasets.digits import digit_bags
     from bagwise.evaluation.cross_validation import cross_validate
-    from bagwise.evaluation.instances import instance_auc
     from bagwise.report.pages import demo_page
 
     data = digit_bags(digit, random_state=seed)
     options = ModelOptions(device=device, seed=seed)
-    chosen = models.make_predictors([model], "classifier", options, DataOptions(), data)[model]
+    chosen = models.make_predictors([model], "classifier", options, {})[model]
     result = cross_validate(
         chosen, data.bags, data.y, cv=_FOLDS, random_state=seed, return_models=True
     )
     assert data.instance_labels is not None
-    area = instance_auc(result, data.bags, data.instance_labels)
+    area = result.instance_auc(data.bags, data.instance_labels)
     show_scores(result)
     show(
         "",

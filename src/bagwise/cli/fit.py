@@ -45,15 +45,12 @@ def fit(
     kinds = models.kinds_of(training.kind, reading, dataset)
     for leak in find_leaks(examples.bags, posed.truth(y), posed, [], kinds):
         say(f"Possible leak: {leak}", style="yellow")
-    fitted = models.make_predictors([model], estimator_type, training, reading, dataset)[model]
+    fitted = models.make_predictors([model], estimator_type, training, kinds)[model]
     with running.applied():
         fitted.fit(examples.bags, y, groups=examples.groups)
     fitted.reading_ = dataset.options
-    fitted.reporting_ = {
-        "positive": posed.positive,
-        "threshold": threshold,
-        "label_names": list(dataset.label_names),
-    }
+    names = list(dataset.label_names)
+    fitted.reporting_ = {"positive": posed.positive, "threshold": threshold, "label_names": names}
     fitted.save(output)
     if hasattr(fitted, "describe"):
         say(fitted.describe())

@@ -81,9 +81,7 @@ def _inspect_labels(
 def _counts(labels: Any) -> dict[str, int]:
     import pandas as pd
 
-    return {
-        str(label): int(n) for label, n in pd.Series(labels).value_counts().sort_index().items()
-    }
+    return pd.Series(labels).value_counts().sort_index().rename(str).to_dict()
 
 
 def _show(facts: dict[str, Any], tree: str) -> None:

@@ -28,9 +28,7 @@ def kinds_of(kind: list[str] | None, reading: DataOptions, dataset: "Dataset") -
     return dict.fromkeys(kept, "keep") | pairs("--kind", kind)
 
 
-def configure(
-    models: dict[str, Any], options: ModelOptions, reading: DataOptions, dataset: "Dataset"
-) -> None:
+def configure(models: dict[str, Any], options: ModelOptions, kinds: dict[str, str]) -> None:
     """Set the seed, device, kinds and parameters, each on those of `models` that take it."""
     params = options.params()
     known = {key for model in models.values() for key in model.get_params(deep=False)}
@@ -39,29 +37,25 @@ def configure(
     for key in params.keys() - known:
         hint = did_you_mean(key, sorted(known))
         raise InputError(f"There is no parameter {key!r} of {' or '.join(models)}. {hint}")
-    kinds = kinds_of(options.kind, reading, dataset) or None
-    settings = {"random_state": options.seed, "device": options.device, "kinds": kinds} | params
+    settings = {"random_state": options.seed, "device": options.device, "kinds": kinds or None}
+    settings |= params
     for model in models.values():
         own = model.get_params(deep=False)
         model.set_params(**{key: value for key, value in settings.items() if key in own})
 
 
 def make_predictors(
-    names: list[str],
-    estimator_type: str,
-    options: ModelOptions,
-    reading: DataOptions,
-    dataset: "Dataset",
+    names: list[str], estimator_type: str, options: ModelOptions, kinds: dict[str, str]
 ) -> dict[str, Any]:
     """Make and configure the named models, as estimators of this type."""
     models = {name: named_model(name, estimator_type) for name in names}
-    configure(models, options, reading, dataset)
+    configure(models, options, kinds)
     return models
 
 
 def parse_labels(dataset: "Dataset", task: str, reading: DataOptions) -> tuple["Dataset", str]:
     """Return the dataset with its labels as `--task` needs them, and the type of estimator."""
-    from bagwise.tasks.infer import infer_task
+    from bagwise.tasks.registry import infer_task
 
     if dataset.y is None:
         likely = dataset.likely_labels

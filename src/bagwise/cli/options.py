@@ -42,8 +42,7 @@ Task = Annotated[
     str, option("TASK", "Such as classification, multilabel or regression; auto infers it.")
 ]
 Threshold = Annotated[
-    float | None,
-    option("P", "Predict the positive class from this probability up.", min=0, max=1),
+    float | None, option("P", "Predict the positive class from this probability up.", min=0, max=1)
 ]
 
 

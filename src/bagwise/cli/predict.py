@@ -5,37 +5,27 @@ from typing import Annotated
 
 import typer
 
-from bagwise.cli import files
-from bagwise.cli.options import (
-    Data,
-    DataOptions,
-    Device,
-    Output,
-    Report,
-    RunOptions,
-    Threshold,
-    flag,
-    option,
-)
+from bagwise.cli import files, options
+from bagwise.cli.options import DataOptions, RunOptions, flag, option
 from bagwise.cli.terminal import say
 from bagwise.errors import InputError
 
 
 def predict(
     model: Annotated[str, typer.Argument(metavar="MODEL", help="A file that `fit` wrote.")],
-    data: Data,
+    data: options.Data,
     *,
-    output: Output = None,
+    output: options.Output = None,
     instances: Annotated[
         str | None, option("FILE", "Also write a score for each instance, in the data's order.")
     ] = None,
     explain: Annotated[
         bool, flag("--explain", "Add each instance's signed contribution to --instances.")
     ] = False,
-    threshold: Threshold = None,
-    report: Report = None,
+    threshold: options.Threshold = None,
+    report: options.Report = None,
     reading: DataOptions,
-    device: Device = "auto",
+    device: options.Device = "auto",
     running: RunOptions,
 ) -> None:
     """Predict each bag with a saved model.
@@ -51,7 +41,7 @@ def predict(
     from bagwise.cli.tables import bag_table, instance_table
     from bagwise.estimators.base import load
     from bagwise.estimators.predictor import Predictor
-    from bagwise.evaluation.decisions import restore_choices
+    from bagwise.tasks.registry import restore_choices
 
     fitted = load(model)
     if not isinstance(fitted, Predictor):

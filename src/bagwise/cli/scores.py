@@ -3,10 +3,38 @@
 from math import isnan
 from typing import Any
 
-from bagwise.cli.terminal import show, show_table
+from bagwise.cli.terminal import say, show, show_json, show_table
 from bagwise.evaluation.comparison import Comparison
 from bagwise.evaluation.cross_validation import CrossValidation
 from bagwise.tasks.metrics import Metric
+
+#: Each model's result, by name.
+Results = dict[str, CrossValidation]
+
+
+def show_results(results: Results, comparison: Comparison | None, found: dict[str, float]) -> None:
+    """Print the scores. `found` holds the models' instance AUC, where instances have labels."""
+    best = comparison.best if comparison else next(iter(results))
+    show(f"Model: {best}" + (f", the best of {len(results)}." if comparison else "."))
+    show_scores(results[best])
+    if best in found:
+        show("", f"Instance ROC AUC: {found[best]:.3f}. Training saw only the bags' labels.")
+    if comparison:
+        show("")
+        _show_comparison(comparison, results)
+    for leak in results[best].leaks:
+        show("", f"Possible leak: {leak}")
+
+
+def show_as_json(results: Results, comparison: Comparison | None, found: dict[str, float]) -> None:
+    each = {
+        name: {"model": name, "instance_auc": found.get(name)} | _scores_json(result)
+        for name, result in results.items()
+    }
+    best = comparison.best if comparison else next(iter(results))
+    more = {"models": each, "comparison": _comparison_json(comparison)} if comparison else {}
+    show_json(each[best] | more)
+    say(*(f"Possible leak: {leak}" for leak in results[best].leaks))
 
 
 def show_scores(result: CrossValidation) -> None:
@@ -22,7 +50,7 @@ def show_scores(result: CrossValidation) -> None:
     show_table(row[:2] + row[3:] if len(result.scores) == 1 else row for row in rows)
 
 
-def show_comparison(comparison: Comparison, results: dict[str, CrossValidation]) -> None:
+def _show_comparison(comparison: Comparison, results: Results) -> None:
     task = results[comparison.best].task_
     metric = task.metrics[comparison.measure]
     also = [name for name in task.compared if name != comparison.measure]
@@ -31,9 +59,8 @@ def show_comparison(comparison: Comparison, results: dict[str, CrossValidation])
     for name, row in comparison.table.iterrows():
         means = map(_figure, results[str(name)].summary["mean"][also])
         tested = [f"{row['rank']:.2f}", _figure(row["p_value"])] if tests else []
-        rows.append(
-            [str(name), _figure(row["mean"], metric), _interval(row, metric), *means, *tested]
-        )
+        mean = _figure(row["mean"], metric)
+        rows.append([str(name), mean, _interval(row, metric), *means, *tested])
     show_table(rows)
     show("", comparison.verdict)
     if comparison.ranking:
@@ -41,7 +68,7 @@ def show_comparison(comparison: Comparison, results: dict[str, CrossValidation])
     show("Picking the best of several flatters its score a little.")
 
 
-def scores_json(result: CrossValidation) -> dict[str, Any]:
+def _scores_json(result: CrossValidation) -> dict[str, Any]:
     """Return each metric's figure under its own name, then the detail."""
     return {
         **result.summary["mean"].to_dict(),
@@ -58,7 +85,7 @@ def scores_json(result: CrossValidation) -> dict[str, Any]:
     }
 
 
-def comparison_json(comparison: Comparison) -> dict[str, Any]:
+def _comparison_json(comparison: Comparison) -> dict[str, Any]:
     ranking = comparison.ranking
     return {
         "measure": comparison.measure,

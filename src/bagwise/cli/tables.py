@@ -10,11 +10,9 @@ from bagwise.estimators.predictor import Predictor
 from bagwise.tasks.base import Columns, Task
 
 
-def bag_table(
-    task: Task, dataset: Dataset, answers: np.ndarray, outputs: np.ndarray
-) -> pd.DataFrame:
-    columns = task.prediction_columns(answers, _shorten(task, outputs), dataset.label_names)
-    return pd.DataFrame({"bag": dataset.bags.ids} | columns)
+def bag_table(task: Task, data: Dataset, answers: np.ndarray, outputs: np.ndarray) -> pd.DataFrame:
+    columns = task.prediction_columns(answers, _shorten(task, outputs), data.label_names)
+    return pd.DataFrame({"bag": data.bags.ids} | columns)
 
 
 def instance_table(model: Predictor, dataset: Dataset, explain: bool) -> pd.DataFrame:

@@ -11,15 +11,6 @@ from bagwise.data.linalg import squared_distances
 from bagwise.data.segments import group_means
 from bagwise.errors import InputError
 
-#: What people call the columns of the scores and curves.
-TITLES = {
-    "knn_accuracy": "3-NN accuracy",
-    "separation": "separation ratio",
-    "train_separation": "separation ratio in training",
-    "seeds": "labelled seed bags",
-    "ari": "ARI",
-    "nmi": "NMI",
-}
 SILHOUETTE_BAGS = 3000
 
 
@@ -78,9 +69,8 @@ def knn_accuracy(
     for subset in subsets:
         votes = y_train[subset][nearest(train[subset], test, min(3, len(subset)))[1]]
         outvoted = votes[:, 1] == votes[:, 2] if votes.shape[1] == 3 else False
-        accuracies.append(
-            np.mean(np.where(outvoted, votes[:, -1], votes[:, 0]) == np.asarray(y_test))
-        )
+        predicted = np.where(outvoted, votes[:, -1], votes[:, 0])
+        accuracies.append(np.mean(predicted == np.asarray(y_test)))
     return float(np.mean(accuracies))
 
 

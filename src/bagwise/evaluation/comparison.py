@@ -82,9 +82,8 @@ class Comparison:
             return f"{lead}. One test set cannot say how sure that is: compare the intervals."
         if (others < LEVEL).all():
             return f"{lead}, by more than chance would explain."
-        return (
-            f"{lead}, but these bags cannot tell it from {listed(others.index[others >= LEVEL])}."
-        )
+        rivals = listed(others.index[others >= LEVEL])
+        return f"{lead}, but these bags cannot tell it from {rivals}."
 
 
 def choose_metric(task: Task, name: str | None) -> str:

@@ -13,6 +13,7 @@ from sklearn.utils import get_tags
 
 from bagwise import progress
 from bagwise.data.examples import Examples
+from bagwise.data.source import BagSource
 from bagwise.errors import InputError
 from bagwise.evaluation import fitting, splits
 from bagwise.evaluation.intervals import OutOfFold
@@ -20,6 +21,7 @@ from bagwise.evaluation.labelled import drop_unlabelled
 from bagwise.evaluation.leaks import find_leaks
 from bagwise.evaluation.splits import Plan, Split
 from bagwise.tasks.base import Task
+from bagwise.tasks.metrics import roc_auc
 from bagwise.tasks.registry import fit_task
 from bagwise.training import workers
 
@@ -71,6 +73,25 @@ class CrossValidation:
     def baseline(self) -> pd.Series:
         """The scores of always answering each training part's majority class, or its mean."""
         return self.summary["baseline"]
+
+    def instance_auc(self, bags: BagSource, labels: Sequence[np.ndarray]) -> float:
+        """Return the ROC AUC of the test bags' instance scores, averaged over folds and labels.
+
+        `labels` holds 1, 0 or NaN for each instance. NaN if the task has no instance labels.
+        """
+        if self.models is None:
+            raise ValueError("Scoring instances needs cross_validate(..., return_models=True).")
+        marked = np.array([(labels[at] == 1).any() for at in self.predictions["position"]])
+        if not (columns := self.task_.instance_columns(self.truth[marked])):
+            return np.nan
+        areas = []
+        for model, (_, test) in zip(self.models, self.splits, strict=True):
+            scores = np.concatenate(model.predict_instances(bags.take(test)))[:, columns]
+            truth = np.concatenate([labels[at] for at in test]).reshape(scores.shape)
+            for known, score in zip(truth.T, scores.T, strict=True):
+                given = ~np.isnan(known)
+                areas.append(roc_auc(known[given] == 1, score[given]))
+        return float(pd.Series(areas).mean())
 
     def __repr__(self) -> str:
         positive = [] if self.positive is None else [f"Positive class: {self.positive!r}."]
@@ -152,6 +173,7 @@ def cross_validate(
         return folds.score(model, return_models=return_models, original=original)
 
 
+@dataclass(eq=False)
 class Folds:
     """Labelled bags assigned to folds, on which any number of models can be scored.
 
@@ -159,27 +181,23 @@ class Folds:
     will read each field.
     """
 
-    def __init__(
-        self,
-        everything: Examples,
-        *,
-        estimator_type: str = "classifier",
-        cv: Any = None,
-        repeats: int = 1,
-        split: Any = None,
-        times: Any = None,
-        positive: Any = None,
-        threshold: float | None = None,
-        label_names: Sequence[str] = (),
-        random_state: int | None = 0,
-        kinds: Mapping[str, str] | None = None,
-    ) -> None:
-        self.kept, self.examples, left_out = drop_unlabelled(everything)
-        self.label_names, self.random_state, self.kinds = label_names, random_state, kinds
-        y, unit = self.examples.labels(), "bags" if everything.groups is None else "groups"
-        self.task = fit_task(y, estimator_type).with_choices(y, positive, threshold)
-        self.threshold, self.truth = threshold, self.task.truth(y)
-        self.plan = self._plan(len(everything), cv, repeats, split, times)
+    everything: Examples
+    estimator_type: str = "classifier"
+    cv: Any = None
+    repeats: int = 1
+    split: Any = None
+    times: Any = None
+    positive: Any = None
+    threshold: float | None = None
+    label_names: Sequence[str] = ()
+    random_state: int | None = 0
+    kinds: Mapping[str, str] | None = None
+
+    def __post_init__(self) -> None:
+        self.kept, self.examples, left_out = drop_unlabelled(self.everything)
+        y, unit = self.examples.labels(), "bags" if self.examples.groups is None else "groups"
+        self.task = fit_task(y, self.estimator_type).with_choices(y, self.positive, self.threshold)
+        self.truth, self.plan = self.task.truth(y), self._plan()
         for number, (train, test) in enumerate(self.plan.splits):
             if not len(train) or not len(test):
                 side = "test" if len(train) else "training"
@@ -187,24 +205,32 @@ class Folds:
         weak = self.task.check_folds(self.truth, self.plan.splits, unit)
         self.notes = [*left_out, *self.plan.notes, *weak]
 
-    def _plan(self, count: int, cv: Any, repeats: int, split: Any, times: Any) -> Plan:
-        ways = {"a given split": split is not None, "times": times is not None}
-        ways["folds of your own"] = not isinstance(cv, Integral | None)
+    def _plan(self) -> Plan:
+        ways = {"a given split": self.split is not None, "times": self.times is not None}
+        ways["folds of your own"] = not isinstance(self.cv, Integral | None)
         if len(chosen := [name for name, used in ways.items() if used]) > 1:
             raise InputError(f"Choose one way to make folds; got {' and '.join(chosen)}.")
-        if repeats < 1 or (chosen and repeats > 1):
+        if self.repeats < 1 or (chosen and self.repeats > 1):
             wanted = f"With {chosen[0]}, repeats must be 1" if chosen else "repeats starts at 1"
-            raise InputError(f"{wanted}; got {repeats}.")
+            raise InputError(f"{wanted}; got {self.repeats}.")
         rng = np.random.default_rng(self.random_state)
-        if split is not None:
-            return splits.given(self.examples, _per_bag("split", split, count)[self.kept, 0])
-        if times is not None:
-            return splits.by_time(
-                self.examples, _per_bag("times", times, count)[self.kept], cv, rng
-            )
+        if self.split is not None:
+            return splits.given(self.examples, self._of_kept("split", self.split)[:, 0])
+        if self.times is not None:
+            return splits.by_time(self.examples, self._of_kept("times", self.times), self.cv, rng)
         if chosen:
-            return splits.supplied(self.examples, cv, self.kept, count)
-        return splits.shuffled(self.examples, cv, repeats, rng, self.task)
+            return splits.supplied(self.examples, self.cv, self.kept, len(self.everything))
+        return splits.shuffled(self.examples, self.cv, self.repeats, rng, self.task)
+
+    def _of_kept(self, name: str, given: Any) -> np.ndarray:
+        """Check that `given` has an entry for each bag, and return a row for each labelled one."""
+        values, count = np.asarray(given), len(self.everything)
+        if values.shape[:1] != (count,):
+            raise InputError(
+                f"{name} must have one entry for each of the {count:,} bags, "
+                f"but its shape is {values.shape}."
+            )
+        return values.reshape(count, -1)[self.kept]
 
     @cached_property
     def leaks(self) -> list[str]:
@@ -217,22 +243,19 @@ class Folds:
         bags: Any = self.examples.bags
         if original is not None and not hasattr(model, "fit_splits"):
             bags = fitting.subset(original, self.kept)
+        params = model.get_params()
+        unset = [name for name in params if name.endswith("random_state") and params[name] is None]
+        seeded = clone(model).set_params(**dict.fromkeys(unset, self.random_state))
         trains, tests = zip(*self.plan.splits, strict=True)
-        models = fitting.fit_folds(self._seeded(model), self.examples, bags, trains)
+        models = fitting.fit_folds(seeded, self.examples, bags, trains)
         predicted = []
         with progress.task("Testing", len(tests)) as advance:
             for fitted, test in zip(models, tests, strict=True):
-                predicted.append(
-                    self.task.predict(fitted, fitting.subset(bags, test), self.threshold)
-                )
+                tested = fitting.subset(bags, test)
+                predicted.append(self.task.predict(fitted, tested, self.threshold))
                 advance(1)
         answers, outputs = (np.concatenate(parts) for parts in zip(*predicted, strict=True))
         return self._result(answers, outputs, models if return_models else None)
-
-    def _seeded(self, model: Any) -> Any:
-        params = model.get_params()
-        unset = [name for name in params if name.endswith("random_state") and params[name] is None]
-        return clone(model).set_params(**dict.fromkeys(unset, self.random_state))
 
     def _result(
         self, answers: np.ndarray, outputs: np.ndarray, models: list[Any] | None
@@ -275,13 +298,3 @@ class Folds:
             self.leaks,
             self.notes,
         )
-
-
-def _per_bag(name: str, given: Any, count: int) -> np.ndarray:
-    values = np.asarray(given)
-    if values.shape[:1] != (count,):
-        raise InputError(
-            f"{name} must have one entry for each of the {count:,} bags, "
-            f"but its shape is {values.shape}."
-        )
-    return values.reshape(count, -1)

@@ -42,12 +42,11 @@ def fit_and_score(model: Any, dataset: Dataset, seed: int = 0) -> ScoredEmbeddin
     unlabelled = np.setdiff1d(everything, kept)
     if examples.groups is not None:
         unlabelled = unlabelled[~np.isin(examples.groups[unlabelled], examples.groups[kept[test]])]
-    trains = [np.union1d(kept[train], unlabelled)]
     if dataset.split is not None and getattr(model, "embedder", model).loss in SUPERVISED:
         hidden = examples.y.astype(object)  # type: ignore[union-attr]
         hidden[dataset.split == "test"] = None
         examples = replace(examples, y=hidden)
-    scored, final = model.fit_splits(examples, [*trains, everything])
+    scored, final = model.fit_splits(examples, [np.union1d(kept[train], unlabelled), everything])
     known_points, new_points = scored.transform(known), scored.transform(new)
     scores = {
         "knn_accuracy": clustering.knn_accuracy(known_points, y[train], new_points, y[test]),
@@ -72,7 +71,6 @@ def _split(
     if dataset.times is not None:
         return splits.by_time(labelled, dataset.times[kept], None, rng).splits[-1], "the latest"
     groups = len(labelled) if labelled.groups is None else len(np.unique(labelled.groups))
-    plan = splits.shuffled(
-        labelled, max(2, min(5, groups)), 1, rng, task=fit_task(labelled.labels(), "classifier")
-    )
+    task = fit_task(labelled.labels(), "classifier")
+    plan = splits.shuffled(labelled, max(2, min(5, groups)), 1, rng, task)
     return plan.splits[0], "drawn at random" + ", groups kept whole" * (labelled.groups is not None)

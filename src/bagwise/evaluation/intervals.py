@@ -66,10 +66,8 @@ class OutOfFold:
         outputs = constants[self.folds]
         means = replace(self, answers=self.task.answers(outputs), outputs=outputs).means()
         # A constant ranks nothing, though the constants of several folds together may seem to.
-        chance = pd.Series(
-            {name: self.task.metrics[name].chance for name in means.index}, dtype=float
-        )
-        return means.mask(means.notna() & chance.notna(), chance)
+        chance = pd.Series({name: self.task.metrics[name].chance for name in means.index})
+        return means.mask(means.notna() & chance.notna(), chance.astype(float))
 
     def _evaluate(self, subsets: list[np.ndarray]) -> pd.DataFrame:
         each = ((self.truth[rows], self.answers[rows], self.outputs[rows]) for rows in subsets)

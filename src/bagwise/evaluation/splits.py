@@ -1,5 +1,6 @@
 """Which bags train and which are tested, in each fold."""
 
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -189,8 +190,12 @@ def _parse_times(times: np.ndarray) -> np.ndarray:
     if times.dtype.kind in "iufmM":
         return times
     flat = pd.Series(times.ravel()).infer_objects()
-    if flat.dtype.kind in "iuf":
-        return flat.to_numpy().reshape(times.shape)
+    if flat.dtype.kind not in "mM":
+        with suppress(ValueError, TypeError):  # numbers, or text that spells them: "20240131"
+            return pd.to_numeric(flat).to_numpy().reshape(times.shape)
+    with suppress(ValueError, TypeError):  # all of ISO 8601, with its compact "20240131T0930"
+        moments = pd.to_datetime(flat, format="ISO8601", utc=True)
+        return moments.dt.tz_localize(None).to_numpy().reshape(times.shape)
     cells = pa.array(flat.astype("string").fillna("").tolist(), pa.large_string())
     expected = "times must be numbers, datetimes, or text such as 2024-01-31 09:30"
     try:

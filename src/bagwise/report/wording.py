@@ -2,6 +2,16 @@
 
 from math import floor, isfinite, log10
 
+#: What people call the columns of an embedding's scores and curves.
+TITLES = {
+    "knn_accuracy": "3-NN accuracy",
+    "separation": "separation ratio",
+    "train_separation": "separation ratio in training",
+    "seeds": "labelled seed bags",
+    "ari": "ARI",
+    "nmi": "NMI",
+}
+
 
 def shortened(text: object, most: int = 80) -> str:
     """Cut text to one printable line. It keeps both ends, where ids tend to differ.

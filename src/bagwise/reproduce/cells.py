@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from functools import partial
 from pathlib import Path
@@ -14,6 +14,7 @@ import pandas as pd
 from bagwise import __version__, datasets, progress
 from bagwise.atomic import replacing
 from bagwise.errors import InputError, did_you_mean
+from bagwise.io.write import write_table
 from bagwise.training.workers import run_all
 
 #: Figures and curves of one cell, as JSON values.
@@ -43,38 +44,56 @@ def choose(wanted: Sequence[str], known: Sequence[str], what: str) -> list[str]:
     return [name for name in known if any(fnmatchcase(name, pattern) for pattern in patterns)]
 
 
-def run_cells(
-    cells: Sequence[Cell],
-    evaluate: Callable[[Cell], Outcome],
-    folder: Path,
-    optional: Sequence[str] = (),
-) -> tuple[pd.DataFrame, list[str]]:
-    """Run the cells that are not yet saved. Return a row for each, and notes on those skipped.
+@dataclass
+class Run:
+    """One benchmark's run. It writes its files in `folder`, under names that start with `stem`."""
 
-    An `optional` dataset is skipped if it cannot be loaded.
-    """
-    folder.mkdir(parents=True, exist_ok=True)
-    waiting, notes = [cell for cell in cells if _load_outcome(cell.path(folder)) is None], []
-    # Loading each set now fetches it once, and names a missing file before the long work.
-    for name in dict.fromkeys(cell.dataset for cell in waiting):
-        try:
-            datasets.load(name)
-        except InputError as error:
-            if name not in optional:
-                raise
-            notes.append(f"Skipped: {error}")
-            waiting = [cell for cell in waiting if cell.dataset != name]
-    jobs = [partial(_run, evaluate, cell, cell.path(folder).resolve()) for cell in waiting]
-    with progress.task("Benchmark", len(jobs)) as advance:
-        notes += filter(None, run_all(jobs, advance))
-    rows = [
-        {"dataset": cell.dataset, "method": cell.method} | outcome
-        for cell in cells
-        if (outcome := _load_outcome(cell.path(folder)))
-    ]
-    if not rows:
-        raise InputError(" ".join(["There is no result to show.", *notes]))
-    return pd.DataFrame(rows), notes
+    folder: Path
+    stem: str
+    #: Patterns, as `choose` takes them.
+    sets: Sequence[str]
+    methods: Sequence[str]
+    #: Sentences on what was skipped.
+    notes: list[str] = field(default_factory=list)
+
+    def complete(
+        self, cells: list[Cell], evaluate: Callable[[Cell], Outcome], optional: Sequence[str] = ()
+    ) -> pd.DataFrame:
+        """Run the cells that are not yet saved, and return a row for each that has an outcome.
+
+        An `optional` dataset is skipped if it cannot be loaded.
+        """
+        folder = self.folder.resolve() / "cells"
+        folder.mkdir(parents=True, exist_ok=True)
+        waiting = [cell for cell in cells if _load_outcome(cell.path(folder)) is None]
+        # Loading each set now fetches it once, and names a missing file before the long work.
+        for name in dict.fromkeys(cell.dataset for cell in waiting):
+            try:
+                datasets.load(name)
+            except InputError as error:
+                if name not in optional:
+                    raise
+                self.notes.append(f"Skipped: {error}")
+                waiting = [cell for cell in waiting if cell.dataset != name]
+        jobs = [partial(_run, evaluate, cell, cell.path(folder)) for cell in waiting]
+        with progress.task("Benchmark", len(jobs)) as advance:
+            self.notes += filter(None, run_all(jobs, advance))
+        rows = [
+            {"dataset": cell.dataset, "method": cell.method} | outcome
+            for cell in cells
+            if (outcome := _load_outcome(cell.path(folder)))
+        ]
+        if not rows:
+            raise InputError(" ".join(["There is no result to show.", *self.notes]))
+        return pd.DataFrame(rows)
+
+    def save(self, results: pd.DataFrame, paragraphs: list[str]) -> str:
+        """Write the results as CSV and the paragraphs as Markdown, and return the Markdown."""
+        write_table(results, self.folder / f"{self.stem}.csv")
+        markdown = "\n\n".join(paragraphs)
+        with replacing(self.folder / f"{self.stem}.md") as scratch:
+            scratch.write_text(markdown + "\n", encoding="utf-8")
+        return markdown
 
 
 def _run(evaluate: Callable[[Cell], Outcome], cell: Cell, path: Path) -> str | None:

@@ -1,7 +1,5 @@
 """The table of Dědič, Pevný, Bajer and Holeňa (2020): 3-NN accuracy in each loss's embedding."""
 
-from collections.abc import Sequence
-from pathlib import Path
 from time import process_time
 from typing import Any
 
@@ -16,8 +14,7 @@ from bagwise.estimators.embedding.embedder import BagEmbedder
 from bagwise.evaluation import clustering
 from bagwise.evaluation.splits import Split, shuffled
 from bagwise.reproduce import tables
-from bagwise.reproduce.cells import Cell, Outcome, choose, run_cells
-from bagwise.reproduce.tables import BenchmarkResult, average_curves, curves_by_method
+from bagwise.reproduce.cells import Cell, Outcome, Run, choose
 from bagwise.tasks.registry import fit_task
 
 _MAGNET_GRID = {"margin": [0.0, 0.1, 0.5], "refresh": [5, 10, 25, 70]}
@@ -38,18 +35,9 @@ _TRACKED_STEPS = 10
 
 
 def rerun(
-    folder: Path,
-    sets: Sequence[str] = (),
-    methods: Sequence[str] = (),
-    *,
-    defaults: bool = False,
-    repeats: int = 5,
-    grid: int | None = None,
-    inner_folds: int = 3,
-    seed: int = 0,
-    device: str = "auto",
-) -> tuple[BenchmarkResult, list[str]]:
-    """Rerun the table, with notes on what was skipped. Finished cells are kept in `folder`.
+    run: Run, defaults: bool, repeats: int, grid: int | None, folds: int, seed: int, device: str
+) -> str:
+    """Rerun the table, and return it as Markdown.
 
     The paper's network is tuned over the paper's grids, or `grid` points drawn from each. With
     `defaults`, each loss has bagwise's one fixed recipe instead.
@@ -58,36 +46,30 @@ def rerun(
     # Bounded CPC is bagwise's own "cpc".
     offered = [name for name in METHODS if not (defaults and name == "cpc-bounded")]
     cells = []
-    for name in choose(sets, known, "set"):
-        for method in choose(methods, offered, "method"):
+    for name in choose(run.sets, known, "set"):
+        for method in choose(run.methods, offered, "method"):
             params, choices = METHODS[method]
             candidates = [{}] if defaults else _candidates(choices, grid, seed)
             settings = {
                 "params": params | {"preset": None if defaults else "paper", "device": device},
                 "candidates": candidates,
-                "inner_folds": inner_folds if len(candidates) > 1 else None,
+                "inner_folds": folds if len(candidates) > 1 else None,
             }
             cells.append(Cell(name, method, settings | {"repeats": repeats, "seed": seed}))
-    results, notes = run_cells(cells, _evaluate, folder)
+    results = run.complete(cells, _evaluate)
     points = "the paper's grids" if grid is None else f"at most {grid} random points of each grid"
     tuning = (
         "Each loss has bagwise's fixed default recipe, in which CPC is bounded."
         if defaults
         else f"The paper's network and schedule. Settings are chosen among {points}, by "
-        f"{inner_folds}-fold cross-validation inside each training part."
+        f"{folds}-fold cross-validation inside each training part."
     )
     how = (
         f"3-NN accuracy on the test bags of {repeats} stratified 80/20 split(s), seed {seed}, the "
         f"same for every method; ± is the standard deviation over splits. {tuning} The paper's "
         "printed figure, from one split with settings picked for each set, is in brackets."
     )
-    results = tables.join_printed(results, "clustering", _PRINTED_AS)
-    return _write_up(results, [how, *notes], stem_of(defaults)), notes
-
-
-def stem_of(defaults: bool) -> str:
-    """Return what the names of a run's files start with."""
-    return "clustering-defaults" if defaults else "clustering"
+    return _write_up(run, tables.join_printed(results, "clustering", _PRINTED_AS), how)
 
 
 def _candidates(choices: dict[str, Any], most: int | None, seed: int) -> list[dict[str, Any]]:
@@ -107,7 +89,7 @@ def _evaluate(cell: Cell) -> Outcome:
     base = BagEmbedder(**settings["params"], random_state=seed)
     candidates = [clone(base).set_params(**point) for point in settings["candidates"]]
     picks = _search(candidates, examples, splits, settings["inner_folds"], seed)
-    scores, steps, seeds = [], [], []
+    accuracy, separation, steps, seeds = [], [], [], []
     for pick in np.unique(picks):
         own = [split for split, its in zip(splits, picks, strict=True) if its == pick]
         tracked = candidates[pick].set_params(track=_TRACKED_STEPS)
@@ -115,21 +97,19 @@ def _evaluate(cell: Cell) -> Outcome:
         for model, (train, test) in zip(models, own, strict=True):
             known, new = examples.bags.take(train), examples.bags.take(test)
             sides = model.transform(known), y[train], model.transform(new), y[test]
-            scores.append(
-                (clustering.knn_accuracy(*sides), clustering.separation_ratio(*sides[2:]))
-            )
+            accuracy.append(clustering.knn_accuracy(*sides))
+            separation.append(clustering.separation_ratio(*sides[2:]))
             seeds.append(clustering.seed_curve(*sides))
             if model.loss != "mean":
                 steps.append(clustering.training_curve(model, known, y[train], new, y[test]))
-    accuracy, separation = map(pd.Series, zip(*scores, strict=True))
     return {
-        "accuracy": accuracy.mean(),
-        "sd": accuracy.std(),
-        "separation": separation.median(),
+        "accuracy": pd.Series(accuracy).mean(),
+        "sd": pd.Series(accuracy).std(),
+        "separation": pd.Series(separation).median(),
         "seconds": process_time() - start,
         "chosen": [settings["candidates"][pick] for pick in picks],
-        "by_seeds": average_curves(seeds, "seeds"),
-        "by_step": average_curves(steps, "step") if steps else None,
+        "by_seeds": tables.average_curves(seeds, "seeds"),
+        "by_step": tables.average_curves(steps, "step") if steps else None,
     }
 
 
@@ -140,12 +120,11 @@ def _search(
     if len(candidates) == 1:
         return np.zeros(len(splits), int)
     y, rng = examples.labels(), np.random.default_rng(seed)
+    task = fit_task(y, "classifier")
     inner = [
         (outer[train], outer[test])
         for outer, _ in splits
-        for train, test in shuffled(
-            examples.take(outer), folds, 1, rng, fit_task(y, "classifier")
-        ).splits
+        for train, test in shuffled(examples.take(outer), folds, 1, rng, task).splits
     ]
     scores = []
     for candidate in candidates:
@@ -156,9 +135,8 @@ def _search(
     return np.reshape(scores, (len(candidates), len(splits), folds)).mean(axis=2).argmax(axis=0)
 
 
-def _write_up(results: pd.DataFrame, remarks: list[str], stem: str) -> BenchmarkResult:
-    found = BenchmarkResult(results.drop(columns=["by_step", "by_seeds"]), "")
-    text = ["# Losses for clustering bags, rerun", *remarks]
+def _write_up(run: Run, results: pd.DataFrame, how: str) -> str:
+    text = ["# Losses for clustering bags, rerun", how, *run.notes]
     text += ["## Against the printed accuracies", tables.gaps_table(results)]
     text += ["## 3-NN accuracy", tables.scores_table(results, "accuracy", spread=True)]
     if 0 < len(rest := results[~results["dataset"].str.startswith("web")]) < len(results):
@@ -167,26 +145,18 @@ def _write_up(results: pd.DataFrame, remarks: list[str], stem: str) -> Benchmark
         text.append(f"Means of the {rest['dataset'].nunique()} sets other than Web: {figures}.")
     text += ["## Separation ratio", "Of the test bags, as the median over splits."]
     text.append(tables.scores_table(results, "separation"))
-    if ranking := tables.rank_complete(results):
-        found.rankings[f"{stem}-ranks.svg"] = ranking.ranks, ranking.critical_difference
-        text += ["## Ranks", tables.ranks_text(ranking, f"{stem}-ranks.svg")]
+    text += tables.rank(results, picture=run.folder / f"{run.stem}-ranks.svg")
     losses = results[results["method"].isin(_PRINTED_AS)]
-    if len(losses) and (ours := tables.rank_complete(losses)):
-        printed = tables.rank_complete(losses.assign(accuracy=losses["printed_accuracy"]))
-        text.append(f"The paper's losses alone. {tables.ranks_text(ours)}")
-        text += [f"The same, as printed. {tables.ranks_text(printed)}"] if printed else []
+    if len(losses) and (ours := tables.rank(losses, "The paper's losses alone. ")):
+        as_printed = losses.assign(accuracy=losses["printed_accuracy"])
+        text += ours + tables.rank(as_printed, "The same, as printed. ")
     first = results["dataset"].iloc[0]
     text += [f"## Curves on {first}", "On the test bags, as the mean over splits."]
-    for column, against, metric in (
-        ("by_step", "step", "knn_accuracy"),
-        ("by_step", "step", "separation"),
-        ("by_seeds", "seeds", "knn_accuracy"),
-    ):
-        # The mean model has no steps. Drawn last, it leaves the others their colours.
-        in_order = results.sort_values("method", key=lambda name: name == "mean", kind="stable")
-        if curves := curves_by_method(in_order, first, column):
-            picture = f"{stem}-{metric}-by-{against}.svg".replace("_", "-")
-            found.curves[picture] = against, metric, curves
-            text.append(f"![{metric} by {against}]({picture})")
-    found.markdown = "\n\n".join(text) + "\n"
-    return found
+    # The mean model has no steps. Drawn last, it leaves the others their colours.
+    drawn = results[results["dataset"] == first]
+    drawn = drawn.sort_values("method", key=lambda name: name == "mean", kind="stable")
+    for metric, x in ("knn_accuracy", "step"), ("separation", "step"), ("knn_accuracy", "seeds"):
+        picture = f"{run.stem}-{metric}-by-{x}.svg".replace("_", "-")
+        if tables.draw_curves(drawn, f"by_{x}", metric, x, run.folder / picture):
+            text.append(f"![{metric} by {x}]({picture})")
+    return run.save(results.drop(columns=["by_step", "by_seeds"]), text)

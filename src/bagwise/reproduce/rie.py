@@ -1,7 +1,5 @@
 """The tables of Lin and Zhang (2020): accuracy and F1, the regulariser's ablation, and curves."""
 
-from collections.abc import Sequence
-from pathlib import Path
 from time import process_time
 from typing import Any
 
@@ -10,10 +8,8 @@ import pandas as pd
 from bagwise import datasets
 from bagwise.estimators.registry import make_model
 from bagwise.evaluation.cross_validation import cross_validate
-from bagwise.evaluation.instances import instance_auc
 from bagwise.reproduce import tables
-from bagwise.reproduce.cells import Cell, Outcome, choose, run_cells
-from bagwise.reproduce.tables import BenchmarkResult, average_curves, curves_by_method
+from bagwise.reproduce.cells import Cell, Outcome, Run, choose
 
 #: Changes to the paper's recipe.
 _VARIANTS: dict[str, dict[str, Any]] = {
@@ -50,32 +46,21 @@ _FAMILIES = (
 )
 
 
-def rerun(
-    folder: Path,
-    sets: Sequence[str] = (),
-    methods: Sequence[str] = (),
-    *,
-    folds: int = 10,
-    repeats: int = 1,
-    steps: int | None = None,
-    seed: int = 0,
-    device: str = "auto",
-) -> tuple[BenchmarkResult, list[str]]:
-    """Rerun the tables, with notes on what was skipped. Finished cells are kept in `folder`.
+def rerun(run: Run, folds: int, repeats: int, steps: int | None, seed: int, device: str) -> str:
+    """Rerun the tables, and return them as Markdown. `steps` shortens the paper's recipe.
 
-    Unless `methods` names it, a classic method runs only on the sets where the paper prints it.
-    `steps` shortens the paper's recipe.
+    Unless the run names it, a classic method runs only on the sets where the paper prints it.
     """
     printed = datasets.published().query("paper == 'rie'")
     pairs = set(zip(printed["dataset"], printed["method"], strict=True))
     common = {"folds": folds, "repeats": repeats, "seed": seed, "device": device}
     cells = [
         Cell(name, method, common | _model(name, method, steps))
-        for name in choose(sets, list(printed["dataset"].unique()), "set")
-        for method in choose(methods, METHODS, "method")
-        if methods or method not in _CLASSIC or (name, _CLASSIC[method]) in pairs
+        for name in choose(run.sets, list(printed["dataset"].unique()), "set")
+        for method in choose(run.methods, METHODS, "method")
+        if run.methods or method not in _CLASSIC or (name, _CLASSIC[method]) in pairs
     ]
-    results, notes = run_cells(cells, _evaluate, folder, optional=["messidor"])
+    results = run.complete(cells, _evaluate, optional=["messidor"])
     how = (
         f"Stratified {folds}-fold cross-validation, {repeats} repeat(s), seed {seed}; Web uses its "
         "given split. Every method has the same folds, and a network is scored at its last step. "
@@ -84,7 +69,7 @@ def rerun(
     )
     if steps is not None:
         how += f" The paper's recipe is cut from 10,000 steps to {steps:,}."
-    return _write_up(tables.join_printed(results, "rie", _PRINTED_AS), [how, *notes]), notes
+    return _write_up(run, tables.join_printed(results, "rie", _PRINTED_AS), how)
 
 
 def _model(dataset: str, method: str, steps: int | None) -> dict[str, Any]:
@@ -112,23 +97,19 @@ def _evaluate(cell: Cell) -> Outcome:
     outcome["sd"] = pd.concat([result.scores["accuracy"] for result in results]).std()
     outcome["seconds"] = process_time() - start
     if data.instance_labels is not None and cell.dataset.startswith("news"):
-        outcome["instance_auc"] = instance_auc(results[0], data.bags, data.instance_labels)
+        outcome["instance_auc"] = results[0].instance_auc(data.bags, data.instance_labels)
     if cell.method in _VARIANTS:
-        outcome["curve"] = average_curves(
-            [fitted.history_ for fitted in results[0].models or ()], "step"
-        )
+        histories = [fitted.history_ for fitted in results[0].models or ()]
+        outcome["curve"] = tables.average_curves(histories, "step")
     return outcome
 
 
-def _write_up(results: pd.DataFrame, remarks: list[str]) -> BenchmarkResult:
-    found = BenchmarkResult(results.drop(columns="curve", errors="ignore"), "")
-    text = ["# Regularised instance embedding, rerun", *remarks]
+def _write_up(run: Run, results: pd.DataFrame, how: str) -> str:
+    text = ["# Regularised instance embedding, rerun", how, *run.notes]
     ours = results[["dataset", "method", "accuracy"]]
     rivals = tables.join_printed(ours, "rie", _PRINTED_AS | {"auto": "RIE", "rie": "RIE"})
     text += ["## Against the printed accuracies", tables.gaps_table(rivals)]
-    if overall := tables.rank_complete(results):
-        found.rankings["rie-ranks.svg"] = overall.ranks, overall.critical_difference
-        text += ["## Ranks", tables.ranks_text(overall, "rie-ranks.svg")]
+    text += tables.rank(results, picture=run.folder / "rie-ranks.svg")
     for title, starts, _ in _FAMILIES:
         family = results[results["dataset"].str.startswith(starts)]
         if family.empty:
@@ -137,25 +118,22 @@ def _write_up(results: pd.DataFrame, remarks: list[str]) -> BenchmarkResult:
         text += [*_quote_others(family), "F1:", tables.scores_table(family, "f1")]
         if "instance_auc" in family and family["instance_auc"].notna().any():
             text += ["Instance ROC AUC:", tables.scores_table(family, "instance_auc")]
-        if len(family) < len(results) and (ranking := tables.rank_complete(family)):
-            text.append(tables.ranks_text(ranking))
+        if len(family) < len(results):
+            text += tables.rank(family)
         first = family["dataset"].iloc[0]
-        if curves := curves_by_method(results, first, "curve"):
-            found.curves[f"rie-loss-{first}.svg"] = "step", "loss", curves
-            text.append(f"![Training loss on {first}, mean of folds](rie-loss-{first}.svg)")
+        picture = f"rie-loss-{first}.svg"
+        if tables.draw_curves(family, "curve", "loss", "step", run.folder / picture):
+            text.append(f"![Training loss on {first}, mean of folds]({picture})")
     if ablation := _ablation(results):
         text += ["## The regulariser", "Accuracy with it, less accuracy without.", ablation]
-    found.markdown = "\n\n".join(text) + "\n"
-    return found
+    return run.save(results.drop(columns="curve", errors="ignore"), text)
 
 
 def _quote_others(family: pd.DataFrame) -> list[str]:
     """List the methods that the paper only quotes, and bagwise does not have."""
     printed = datasets.published().query("paper == 'rie'")
-    others = printed["dataset"].isin(family["dataset"]) & ~printed["method"].isin(
-        _PRINTED_AS.values()
-    )
-    means = printed[others].groupby("method")["accuracy"].mean()
+    means = printed[printed["dataset"].isin(family["dataset"])].groupby("method")["accuracy"].mean()
+    means = means.drop(_PRINTED_AS.values(), errors="ignore")
     figures = ", ".join(f"{name} {mean:.3f}" for name, mean in means.items())
     return [f"Printed only, as a mean over these sets: {figures}."] if figures else []
 

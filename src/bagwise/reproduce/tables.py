@@ -1,32 +1,32 @@
 """Results as curves and Markdown, with each printed figure in brackets after ours."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from bagwise import datasets
-from bagwise.evaluation.comparison import Ranking, rank_methods
+from bagwise.atomic import replacing
+from bagwise.evaluation.comparison import rank_methods
+from bagwise.report import plots
+from bagwise.report.style import new_axes
 
 
-@dataclass
-class BenchmarkResult:
-    """What a benchmark gives, ready to be written."""
-
-    #: A row for each dataset and method.
-    results: pd.DataFrame
-    markdown: str
-    #: By the file name that the Markdown links to: mean ranks and the critical difference.
-    rankings: dict[str, tuple[pd.Series, float]] = field(default_factory=dict)
-    #: By file name: the two columns to plot, and each method's table of them.
-    curves: dict[str, tuple[str, str, dict[str, pd.DataFrame]]] = field(default_factory=dict)
+def draw_curves(results: pd.DataFrame, column: str, metric: str, against: str, path: Path) -> bool:
+    """Plot the curves in `column` for the first dataset, and return whether it has any."""
+    rows = results[results["dataset"] == results["dataset"].iloc[0]].set_index("method")
+    found = rows.get(column, {}).items()
+    if curves := {name: pd.DataFrame(curve) for name, curve in found if isinstance(curve, dict)}:
+        _draw(partial(plots.training_curves, curves, metric, against=against), path, 3.6)
+    return bool(curves)
 
 
-def curves_by_method(results: pd.DataFrame, dataset: str, column: str) -> dict[str, pd.DataFrame]:
-    """Return each method's curve on one dataset, where it has one."""
-    rows = results[results["dataset"] == dataset].set_index("method").get(column, {})
-    return {name: pd.DataFrame(curve) for name, curve in rows.items() if isinstance(curve, dict)}
+def _draw(plot: Callable[..., Any], path: Path, height: float) -> None:
+    with new_axes(6, height) as ax, replacing(path) as scratch:
+        plot(ax=ax).figure.savefig(scratch, facecolor="white")
 
 
 def average_curves(curves: Sequence[pd.DataFrame], against: str) -> dict[str, list[float]]:
@@ -71,16 +71,19 @@ def markdown(table: pd.DataFrame) -> str:
     return "\n".join(f"| {' | '.join(map(str, row))} |" for row in rows)
 
 
-def rank_complete(results: pd.DataFrame) -> Ranking | None:
-    """Rank the methods that ran on every dataset, if there are enough of both."""
+def rank(results: pd.DataFrame, lead: str = "", picture: Path | None = None) -> list[str]:
+    """Write up the ranks of the methods that ran on every dataset, if there are enough of both."""
     complete = grid(results, "accuracy").dropna(axis=1)
-    return rank_methods(complete) if min(complete.shape) > 1 else None
-
-
-def ranks_text(ranking: Ranking, picture: str | None = None) -> str:
+    if min(complete.shape) < 2:
+        return []
+    ranking = rank_methods(complete)
     ranks = ", ".join(f"{name} {rank:.3f}" for name, rank in ranking.ranks.items())
-    text = f"Mean ranks over {ranking.blocks} sets: {ranks}. {ranking}"
-    return f"{text}\n\n![Critical-difference diagram]({picture})" if picture else text
+    text = f"{lead}Mean ranks over {ranking.blocks} sets: {ranks}. {ranking}"
+    if picture is None:
+        return [text]
+    plot = partial(plots.critical_difference, ranking.ranks, ranking.critical_difference)
+    _draw(plot, picture, 1.4 + 0.35 * len(ranking.ranks))
+    return ["## Ranks", text, f"![Critical-difference diagram]({picture.name})"]
 
 
 def gaps_table(results: pd.DataFrame) -> str:

@@ -1,7 +1,5 @@
 """What the tasks whose labels are classes share."""
 
-from __future__ import annotations
-
 from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field

@@ -1,14 +1,18 @@
-"""A card for one bag: its prediction, the instances behind it, and its heatmaps."""
+"""Cards, each for one bag: its prediction, the instances behind it, and its heatmaps."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
+import numpy as np
+import pandas as pd
+
 from bagwise.data.dataset import Dataset
 from bagwise.data.source import BagSource
 from bagwise.estimators.predictor import Predictor
-from bagwise.report.pages.explanations import Explanation, Line
-from bagwise.report.pages.heatmaps import Heatmap, Slides
-from bagwise.report.pages.views import View
+from bagwise.evaluation.cross_validation import CrossValidation
+from bagwise.report.pages.explanations import Explanation, Line, explain_bags, within_budget
+from bagwise.report.pages.heatmaps import Heatmap, draw_heatmaps, find_slides, locate
+from bagwise.report.pages.views import View, view_of
 
 
 @dataclass
@@ -50,6 +54,34 @@ class Card:
         self.lines, self.contributions = explanation.lines(column), explanation.shares[:, column]
         self.total = self.view.total(column, explanation.shares[:, column].sum())
         if dataset.coords is not None and explanation.items is None:
-            slides = Slides.of(dataset, self.position)
-            self.maps, self.maps_left_out = slides.heatmaps(model, self.view, explanation, column)
-            self.lines = [slides.locate(line) for line in self.lines]
+            coords = np.asarray(dataset.coords[self.position])
+            parts = dataset.parts[self.position] if dataset.parts else None
+            if slides := find_slides(coords, parts):
+                scores = model.predict_instances(dataset.bags.take(np.array([self.position])))[0]
+                drawn = draw_heatmaps(slides, coords, scores, self.view, explanation, column)
+                self.maps, self.maps_left_out = drawn
+                self.lines = [locate(line, slides, coords) for line in self.lines]
+
+
+def find_mistakes(result: CrossValidation) -> np.ndarray:
+    """Find the rows of `predictions` that are wrong, worst first, with each bag once."""
+    errors = result.task_.errors(result.truth, result.answers, result.outputs)
+    rows = np.argsort(-errors, kind="stable")[: np.count_nonzero(~np.isnan(errors))]
+    return rows[~pd.Index(result.predictions["position"].to_numpy()[rows]).duplicated()]
+
+
+def explain_tested(result: CrossValidation, dataset: Dataset, rows: np.ndarray) -> list[Card]:
+    """Make a card for each of these rows of `predictions`. Explanations need the folds' models."""
+    view = view_of(result.task_, dataset.label_names)
+    positions, folds = result.predictions[["position", "fold"]].to_numpy()[rows].T
+    within, cards = len(within_budget(dataset.bags, positions)), []
+    for count, (row, bag, fold) in enumerate(zip(rows, positions, folds, strict=True)):
+        truth, answer, output = result.truth[row], result.answers[row], result.outputs[row]
+        card = Card.of(view, dataset.bags, bag, view.prediction(answer, output), view.label(truth))
+        model = result.models[fold] if result.models else None
+        if isinstance(model, Predictor) and card.size != 0 and count < within:
+            card.view, column = view.narrow(model, view.column(answer, output, truth))
+            (explanation,) = explain_bags(model, dataset.bags.take(np.array([bag])))
+            card.explain(model, dataset, explanation, column)
+        cards.append(card)
+    return cards

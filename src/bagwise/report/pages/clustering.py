@@ -61,8 +61,8 @@ def clustering_page(
     cards = profiles.sort_values("cluster", key=lambda numbers: numbers.mask(numbers < 0))
     return render(
         "clustering",
+        dataset,
         title=title,
-        dataset=dataset,
         verdict=_verdict(labels, quality),
         silhouette=quality,
         map=svg_url(plots.bag_map, embeddings, labels[mapped], size=(5.2, 4.0)),

@@ -5,9 +5,9 @@ import numpy as np
 from bagwise.data.dataset import Dataset
 from bagwise.errors import InputError
 from bagwise.evaluation.cross_validation import CrossValidation
+from bagwise.report.pages.cards import explain_tested, find_mistakes
 from bagwise.report.pages.evaluation import result_context
 from bagwise.report.pages.explanations import explain_bags
-from bagwise.report.pages.mistakes import explain_tested, find_mistakes
 from bagwise.report.pages.rendering import render
 from bagwise.report.pictures import png_url
 from bagwise.report.wording import percent
@@ -36,9 +36,8 @@ def demo_page(result: CrossValidation, dataset: Dataset) -> str:
     found = 0  # bags in which the image that contributes most is the digit
     for fold, positions in result.predictions.iloc[holding].groupby("fold")["position"]:
         each = explain_bags(result.models[fold], dataset.bags.take(positions.to_numpy()))
-        found += sum(
-            labels[bag][one.top(column)[0]] for bag, one in zip(positions, each, strict=True)
-        )
+        for bag, explanation in zip(positions, each, strict=True):
+            found += labels[bag][explanation.top(column)[0]]
     shown = np.r_[holding[:_POSITIVES], others[:_NEGATIVES]]
     gallery = explain_tested(result, dataset, shown)
     rows = np.r_[shown, find_mistakes(result)[:_MISTAKES]]
@@ -48,4 +47,5 @@ def demo_page(result: CrossValidation, dataset: Dataset) -> str:
         card.images = list(zip(pictures, card.contributions, labels[card.position], strict=True))
         card.prediction = f"{name}: {percent(result.outputs[row, column])}"
     context |= {"digit": name.removeprefix("holds a "), "found": int(found), "gallery": gallery}
-    return render("demo", title="handwritten digits", model="", holding=len(holding), **context)
+    context["holding"] = len(holding)
+    return render("demo", dataset, title="handwritten digits", model="", **context)

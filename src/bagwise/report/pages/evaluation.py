@@ -1,6 +1,6 @@
 """The page of a cross-validation, or of several on the same folds."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -10,14 +10,23 @@ from bagwise.errors import InputError
 from bagwise.evaluation.comparison import Comparison, compare
 from bagwise.evaluation.cross_validation import CrossValidation
 from bagwise.report import plots
-from bagwise.report.pages.mistakes import explain_tested, find_mistakes
+from bagwise.report.pages.cards import explain_tested, find_mistakes
 from bagwise.report.pages.rendering import render
-from bagwise.report.pages.verdict import comparison_verdict, verdict
 from bagwise.report.pages.views import view_of
 from bagwise.report.pictures import WIDE, svg_url
-from bagwise.report.wording import capitalised
+from bagwise.report.wording import capitalised, number, percent, score
 
 _MOST_MISTAKES = 6
+_UNSEEN = "On bags it has not seen, the model"
+_RIGHT = "The model is right on {} of bags it has not seen"
+#: For a headline metric: how its figures are spelt, the claim, and what the baseline does.
+_CLAIMS: dict[str, tuple[Callable[[float], str], str, str]] = {
+    "accuracy": (percent, _RIGHT, "guessing the commonest class"),
+    "mae": (number, _UNSEEN + " is off by {} on average", "guessing the {}"),
+    "micro_f1": (score, _UNSEEN + " finds labels with an F1 of {}", "giving the same answer"),
+}
+_ANY_CLAIM = score, _UNSEEN + "'s {1} is {0}", "giving the same answer"
+_LEAK = ", but a leak in the data may have inflated this"
 
 
 def evaluation_page(
@@ -49,9 +58,9 @@ def evaluation_page(
     name, best = next(iter(results.items()))
     context = result_context(best, dataset, _MOST_MISTAKES)
     if comparison:
-        context["verdict"] = comparison_verdict(comparison, best)
+        context["verdict"] = _comparison_verdict(comparison, best)
         context["comparison"] = _comparison_context(results, comparison)
-    return render("evaluation", title=title, model=name, **context)
+    return render("evaluation", dataset, title=title, model=name, **context)
 
 
 def result_context(result: CrossValidation, dataset: Dataset, most_mistakes: int) -> dict[str, Any]:
@@ -65,7 +74,6 @@ def result_context(result: CrossValidation, dataset: Dataset, most_mistakes: int
     cards = explain_tested(result, dataset, wrong[:most_mistakes])
     return {
         "result": result,
-        "dataset": dataset,
         "verdict": verdict(result),
         "metrics": list(metrics.values()),
         "headlines": [metrics[name] for name in result.task_.headline],
@@ -110,7 +118,37 @@ def _comparison_context(
             "A bar joins models that Nemenyi's test cannot tell apart. Folds share training bags, "
             "which makes it too eager: the verdict rests on a test that corrects for this."
         )
-        figures.append(
-            ("Ranks over folds", svg_url(plots.critical_difference, *ranks, size=size), caption)
-        )
+        picture = svg_url(plots.critical_difference, *ranks, size=size)
+        figures.append(("Ranks over folds", picture, caption))
     return {"tables": tables, "figures": figures}
+
+
+def _beats_baseline(result: CrossValidation, metric: str) -> bool:
+    """Return whether the whole interval is on the good side of the baseline."""
+    row = result.summary.loc[metric]
+    if result.task_.metrics[metric].lower_is_better:
+        return bool(row["high"] < row["baseline"])
+    return bool(row["low"] > row["baseline"])
+
+
+def verdict(result: CrossValidation) -> str:
+    """Compare the task's headline metric with the baseline's."""
+    task, metric = result.task_, result.task_.headline[0]
+    spell, claim, guess = _CLAIMS.get(metric, _ANY_CLAIM)
+    mean, baseline = map(spell, result.summary.loc[metric, ["mean", "baseline"]])
+    claim = claim.format(mean, task.metrics[metric].title)
+    rival = f"{baseline} for always {guess.format(task.baseline_name)}"
+    if _beats_baseline(result, metric):
+        return f"{claim}, against {rival}{_LEAK if result.leaks else ''}."
+    ranks = any(
+        task.metrics[name].chance and _beats_baseline(result, name) for name in task.headline
+    )
+    though = ", though it ranks bags better than chance" if ranks else ""
+    return f"{claim}, not clearly better than {rival}{though}."
+
+
+def _comparison_verdict(comparison: Comparison, best: CrossValidation) -> str:
+    claim = f"Of {len(comparison.table)} models, {comparison.verdict}"
+    if not _beats_baseline(best, comparison.measure):
+        return f"Of {len(comparison.table)} models, none is clearly better than the baseline."
+    return f"{claim} A leak in the data may have inflated every score." if best.leaks else claim

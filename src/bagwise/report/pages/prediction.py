@@ -8,11 +8,11 @@ import pandas as pd
 from bagwise.data.dataset import Dataset
 from bagwise.data.examples import checked_bags
 from bagwise.estimators.predictor import Predictor
-from bagwise.evaluation.decisions import restore_choices
 from bagwise.report.pages.cards import Card
 from bagwise.report.pages.explanations import explain_bags, within_budget
 from bagwise.report.pages.rendering import render
 from bagwise.report.pages.views import view_of
+from bagwise.tasks.registry import restore_choices
 
 _MOST_ROWS = 2000
 _MOST_CARDS = 24
@@ -63,11 +63,8 @@ def prediction_page(
             cards.append(Card.of(view, bags, bag, view.prediction(answers[bag], outputs[bag])))
             if len(found.shares):
                 cards[-1].explain(model, dataset, found, column)
-    rows = [
-        (bags.ids[at], view.prediction(answers[at], outputs[at]), tops.get(at)) for at in listed
-    ]
+    said = {at: view.prediction(answers[at], outputs[at]) for at in listed}
+    rows = [(bags.ids[at], prediction, tops.get(at)) for at, prediction in said.items()]
     verdict, bars = view.overview(answers)
     text = {"title": title, "verdict": verdict, "ordering": ordering, "threshold": threshold}
-    return render(
-        "prediction", dataset=dataset, view=view, cards=cards, rows=rows, bars=bars, **text
-    )
+    return render("prediction", dataset, view=view, cards=cards, rows=rows, bars=bars, **text)

@@ -1,19 +1,14 @@
 """Filling in the templates."""
 
-from functools import cache
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 import bagwise
+from bagwise.data.dataset import Dataset
 from bagwise.report import style, wording
 
 _LONGEST_TEXT = 1000
-
-
-def render(template: str, **context: Any) -> str:
-    """Fill in a template. Every value is escaped, and cut short lest it swell the page."""
-    return _environment().get_template(f"{template}.html").render(context)
 
 
 def _shorten(value: Any) -> Any:
@@ -21,23 +16,19 @@ def _shorten(value: Any) -> Any:
     return wording.shortened(value, _LONGEST_TEXT) if plain else value
 
 
-@cache
-def _environment() -> Environment:
-    environment = Environment(
-        loader=PackageLoader("bagwise.report"),
-        autoescape=True,
-        undefined=StrictUndefined,
-        finalize=_shorten,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    environment.filters.update(
-        short=wording.shortened,
-        number=wording.number,
-        score=wording.score,
-        percent=wording.percent,
-        counted=wording.counted,
-        signed=wording.signed,
-    )
-    environment.globals.update(version=bagwise.__version__, colours=style)
-    return environment
+_TEMPLATES = Environment(
+    loader=PackageLoader("bagwise.report"),
+    autoescape=True,
+    undefined=StrictUndefined,
+    finalize=_shorten,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+_FILTERS = wording.number, wording.score, wording.percent, wording.counted, wording.signed
+_TEMPLATES.filters.update({spell.__name__: spell for spell in _FILTERS}, short=wording.shortened)
+_TEMPLATES.globals.update(version=bagwise.__version__, colours=style)
+
+
+def render(template: str, dataset: Dataset, **context: Any) -> str:
+    """Fill in a template. Every value is escaped, and cut short lest it swell the page."""
+    return _TEMPLATES.get_template(f"{template}.html").render(context, dataset=dataset)

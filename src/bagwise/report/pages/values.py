@@ -36,9 +36,8 @@ def describe_values(node: Node, path: str = "") -> str:
 def _numbers(node: Numbers) -> Iterator[tuple[str, Any]]:
     values, names = node.values, node.names
     if names is None:
-        yield from (
-            ("", value) for value in (node.to_python()[0] if node.width <= _MOST_FIELDS else ())
-        )
+        if node.width <= _MOST_FIELDS:
+            yield from (("", value) for value in node.to_python()[0])
     elif sparse.issparse(values):
         largest = np.argsort(-np.abs(values.data), kind="stable")
         yield from _leaves({names[values.indices[at]]: values.data[at] for at in largest}, "")

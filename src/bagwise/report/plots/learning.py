@@ -6,12 +6,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from sklearn.utils.extmath import randomized_svd
 
 from bagwise.errors import InputError, did_you_mean
-from bagwise.evaluation.clustering import TITLES
 from bagwise.report.style import INK, colour, legend, literal, prepare_axes
-from bagwise.report.wording import capitalised
+from bagwise.report.wording import TITLES, capitalised
 
 MOST_DOTS = 5000
 _MOST_NAMED = 30
@@ -26,16 +24,10 @@ def training_curves(
 ) -> Axes:
     """Plot one column of a history against another.
 
-    Parameters
-    ----------
-    history : DataFrame, or dict of them by name
-        A `history_` or other table. Each of several gets a line.
-    measure : str, default "loss"
-        The column to plot. One table that lacks it gets a line for each column.
-    ax : Axes, default None
-        Where to draw. By default, on a new pyplot figure.
-    against : str, default "step"
-        The column along the x axis.
+    `history` is a `history_` or other DataFrame, or a dict of them by name, with a line each. The
+    strings `measure`, by default "loss", and `against`, by default "step", name the y and x
+    columns. One table that lacks `measure` gets a line for each column. It draws on the Axes `ax`;
+    by default, on a new pyplot figure.
     """
     if not isinstance(history, pd.DataFrame):
         lines = {name: _line(frame, against, measure) for name, frame in history.items()}
@@ -66,14 +58,9 @@ def _line(frame: pd.DataFrame, x: str, y: str) -> pd.Series:
 def bag_map(embeddings: np.ndarray, clusters: Any, ax: Axes | None = None) -> Axes:
     """Plot up to 5,000 bags on the first two principal components of their embedding.
 
-    Parameters
-    ----------
-    embeddings : array of [bags, width]
-        The output of `transform`.
-    clusters : array of [bags]
-        The clusters or labels to colour by.
-    ax : Axes, default None
-        Where to draw. By default, on a new pyplot figure.
+    `embeddings` is the array of [bags, width] from `transform`, and `clusters` is one of [bags]
+    with the clusters or labels to colour by. It draws on the Axes `ax`; by default, on a new pyplot
+    figure.
     """
     at = np.random.default_rng(0).permutation(len(embeddings))[:MOST_DOTS]
     points, clusters = _project(np.asarray(embeddings)[at]), np.asarray(clusters)
@@ -94,6 +81,8 @@ def bag_map(embeddings: np.ndarray, clusters: Any, ax: Axes | None = None) -> Ax
 
 
 def _project(embeddings: np.ndarray) -> np.ndarray:
+    from sklearn.utils.extmath import randomized_svd  # slow to import
+
     centred = embeddings.astype(np.float64) - embeddings.mean(axis=0)
     left, lengths, _ = randomized_svd(centred, 2, random_state=0)
     return np.pad(left * lengths, [(0, 0), (0, 2 - len(lengths))])

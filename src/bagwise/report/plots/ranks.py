@@ -10,14 +10,8 @@ from bagwise.report.style import COOL, FAINT, INK, MUTED, literal, prepare_axes
 def critical_difference(ranks: pd.Series, difference: float, ax: Axes | None = None) -> Axes:
     """Plot methods by mean rank, best first, with a bar joining those that do not differ.
 
-    Parameters
-    ----------
-    ranks : Series
-        Each method's mean rank.
-    difference : float
-        Nemenyi's critical difference.
-    ax : Axes, default None
-        Where to draw. By default, on a new pyplot figure.
+    `ranks` is a Series of each method's mean rank, and the float `difference` is Nemenyi's critical
+    difference. It draws on the Axes `ax`; by default, on a new pyplot figure.
     """
     ranks = ranks.sort_values(kind="stable")
     values, count = ranks.to_numpy(float), len(ranks)

@@ -1,18 +1,20 @@
 """Plots of out-of-fold predictions."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping, Sequence
-from typing import cast
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 from matplotlib.axes import Axes
-from sklearn.calibration import calibration_curve
-from sklearn.metrics import confusion_matrix, roc_curve
 
 from bagwise.errors import InputError
-from bagwise.evaluation.cross_validation import CrossValidation
 from bagwise.report.style import COOL, COUNTS, FAINT, INK, colour, legend, literal, prepare_axes
 from bagwise.tasks.classification import Classification
 from bagwise.tasks.metrics import calibration_bins
+
+if TYPE_CHECKING:  # scikit-learn is slow to import
+    from bagwise.evaluation.cross_validation import CrossValidation
 
 MOST_CURVES = 6
 MOST_CLASSES = 12
@@ -26,15 +28,12 @@ def roc(
 ) -> Axes:
     """Plot the ROC curve of the positive class, or of the six commonest against the rest.
 
-    Parameters
-    ----------
-    result : result of `cross_validate`, or dict of them by model name
-        A classifier's. Each of several gets one curve, over all classes together.
-    label_names : sequence of str, default ()
-        The names of a label matrix's columns.
-    ax : Axes, default None
-        Where to draw. By default, on a new pyplot figure.
+    `result` is a classifier's result of `cross_validate`, or a dict of them by model name, where
+    each gets one curve over all classes. The strings `label_names`, by default none, name a label
+    matrix's columns. It draws on the Axes `ax`; by default, on a new pyplot figure.
     """
+    from sklearn.metrics import roc_curve
+
     if isinstance(result, Mapping):
         curves = {name: list(map(np.ravel, _one_vs_rest(one))) for name, one in result.items()}
     else:
@@ -56,19 +55,15 @@ def roc(
 def calibration(result: CrossValidation, ax: Axes | None = None) -> Axes:
     """Plot how often a stated probability came true. A dot's area follows its number of bags.
 
-    Parameters
-    ----------
-    result : result of `cross_validate`
-        A classifier's. It judges the positive class, the predicted class, or every label.
-    ax : Axes, default None
-        Where to draw. By default, on a new pyplot figure.
+    `result` is a classifier's result of `cross_validate`: its positive class, predicted class or
+    every label is judged. It draws on the Axes `ax`; by default, on a new pyplot figure.
     """
-    events = _require_classes(result).calibration_events(
-        result.truth, result.answers, result.outputs
-    )
+    task = _require_classes(result)
+    events = task.calibration_events(result.truth, result.answers, result.outputs)
     happened, probability = events[0].ravel(), events[1].ravel().clip(0, 1)
-    observed, stated = calibration_curve(happened, probability, pos_label=True, n_bins=10)
-    counts = np.unique(calibration_bins(probability), return_counts=True)[1]
+    bins = np.unique(calibration_bins(probability), return_inverse=True)[1]
+    counts = np.bincount(bins)
+    observed, stated = (np.bincount(bins, values) / counts for values in (happened, probability))
     ax = _square(prepare_axes(ax, "Stated probability", "Share that came true"))
     ax.plot(stated, observed, color=COOL, linewidth=1, alpha=0.5)
     ax.scatter(stated, observed, 8 + 130 * counts / counts.max(), COOL, linewidths=0, clip_on=False)
@@ -78,12 +73,9 @@ def calibration(result: CrossValidation, ax: Axes | None = None) -> Axes:
 def confusion(result: CrossValidation, ax: Axes | None = None) -> Axes:
     """Plot counts by true and predicted class, shaded by their share of the row.
 
-    Parameters
-    ----------
-    result : result of `cross_validate`
-        A classifier's. Past twelve classes, the rarest are merged. Several labels are pooled.
-    ax : Axes, default None
-        Where to draw. By default, on a new pyplot figure.
+    `result` is a classifier's result of `cross_validate`. Past twelve classes the rarest are
+    merged, and several labels are pooled. It draws on the Axes `ax`; by default, on a new pyplot
+    figure.
     """
     names = _require_classes(result).answer_names()
     truth, answers = result.truth.ravel().astype(int), result.answers.ravel().astype(int)
@@ -94,7 +86,8 @@ def confusion(result: CrossValidation, ax: Axes | None = None) -> Axes:
         merged[kept] = np.arange(len(kept))
         names = [*(names[at] for at in kept), f"{len(names) - len(kept)} others"]
         truth, answers = merged[truth], merged[answers]
-    counts = confusion_matrix(truth, answers, labels=np.arange(len(names)))
+    counts = np.zeros((len(names), len(names)), int)
+    np.add.at(counts, (truth, answers), 1)
     shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
     ax = prepare_axes(ax, "Predicted", "True")
     ax.pcolormesh(shares, cmap=COUNTS, vmin=0, vmax=1, edgecolors="white", linewidth=1)
@@ -117,12 +110,8 @@ def confusion(result: CrossValidation, ax: Axes | None = None) -> Axes:
 def predicted_values(result: CrossValidation, ax: Axes | None = None) -> Axes:
     """Plot predicted against true values, for at most 5,000 bags.
 
-    Parameters
-    ----------
-    result : result of `cross_validate`
-        A regressor's.
-    ax : Axes, default None
-        Where to draw. By default, on a new pyplot figure.
+    `result` is a regressor's result of `cross_validate`. It draws on the Axes `ax`; by default, on
+    a new pyplot figure.
     """
     _require_values(result)
     at = np.random.default_rng(0).permutation(len(result.truth))[:MOST_POINTS]
@@ -138,12 +127,8 @@ def predicted_values(result: CrossValidation, ax: Axes | None = None) -> Axes:
 def errors(result: CrossValidation, ax: Axes | None = None) -> Axes:
     """Plot a histogram of predicted less true values.
 
-    Parameters
-    ----------
-    result : result of `cross_validate`
-        A regressor's.
-    ax : Axes, default None
-        Where to draw. By default, on a new pyplot figure.
+    `result` is a regressor's result of `cross_validate`. It draws on the Axes `ax`; by default, on
+    a new pyplot figure.
     """
     _require_values(result)
     ax = prepare_axes(ax, "Predicted less true value", "Predictions")

@@ -53,15 +53,10 @@ class Grid:
 def heatmap(coords: Any, values: Any, ax: Axes | None = None) -> Axes:
     """Plot a value at each patch's position, with a colour bar.
 
-    Parameters
-    ----------
-    coords : array of [patches, 2]
-        Each patch's x and y.
-    values : array of [patches]
-        Probabilities keep the scale from 0 to 1. Signed values, such as contributions, are
-        centred on zero, and a cell shows the one farthest from it.
-    ax : Axes, default None
-        Where to draw. By default, on a new pyplot figure.
+    `coords` is an array of each patch's x and y, [patches, 2]. `values` is one of [patches]:
+    probabilities keep the scale from 0 to 1, and signed values, such as contributions, are centred
+    on zero, with a cell showing the one farthest from it. It draws on the Axes `ax`; by default, on
+    a new pyplot figure.
     """
     grid, values = Grid.of(coords), np.asarray(values, dtype=np.float64)
     if values.shape != grid.placed.shape:
