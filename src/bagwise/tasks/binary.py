@@ -1,54 +1,18 @@
 """Two classes."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from scipy.special import expit
 
 from bagwise.errors import InputError
 from bagwise.saved import saved
 from bagwise.tasks.classification import SingleLabel, check_threshold
 from bagwise.tasks.labels import positive_class
-from bagwise.tasks.loss import Loss
+from bagwise.tasks.loss import LogisticLoss
 from bagwise.tasks.metrics import binary_metrics
-
-if TYPE_CHECKING:
-    from torch import Tensor
-
-#: Added to a probability under a logarithm, so that a model that is sure and wrong rules no blend.
-FLOOR = 1e-4
-
-
-@saved("LogisticLoss")
-class LogisticLoss(Loss):
-    """Log loss on the log odds of each output."""
-
-    has_classes = True
-    margin = 3.0
-
-    def __call__(self, logits: np.ndarray, targets: np.ndarray, weights: np.ndarray) -> float:
-        return (np.logaddexp(0, logits) - targets * logits).sum(axis=1) @ weights
-
-    def of_tensors(self, logits: Tensor, targets: Tensor, weights: Tensor) -> Tensor:
-        from torch.nn.functional import binary_cross_entropy_with_logits
-
-        errors = binary_cross_entropy_with_logits(logits, targets, reduction="none")
-        return (errors * weights[..., None]).sum(dim=(-2, -1))
-
-    def logits(self, scores: np.ndarray) -> np.ndarray:
-        scores = scores.astype(np.float64)
-        return np.log(scores + FLOOR) - np.log(1 - scores + FLOOR)
-
-    def scores(self, logits: np.ndarray, *, one_vs_rest: bool = False) -> np.ndarray:
-        return expit(logits)
-
-    def tensor_scores(self, logits: Tensor, *, one_vs_rest: bool = False) -> Tensor:
-        return logits.sigmoid()
 
 
 @saved("Binary")

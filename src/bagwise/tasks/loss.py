@@ -1,4 +1,4 @@
-"""What models need of a task's loss: its link, its value and its gradient."""
+"""The tasks' losses, each with its link, its value and its gradient."""
 
 from __future__ import annotations
 
@@ -7,9 +7,15 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
+from scipy.special import expit, log_expit, log_softmax, softmax
+
+from bagwise.saved import saved
 
 if TYPE_CHECKING:
     from torch import Tensor
+
+#: Added to a probability under a logarithm, so that a model that is sure and wrong rules no blend.
+FLOOR = 1e-4
 
 
 @dataclass(frozen=True)
@@ -63,3 +69,77 @@ class Loss(ABC):
     def dispersion(self, mean_loss: float) -> float:
         """Return what to divide the loss by to make it a negative log likelihood."""
         return 1.0
+
+
+@saved("LogisticLoss")
+class LogisticLoss(Loss):
+    """Log loss on the log odds of each output."""
+
+    has_classes = True
+    margin = 3.0
+
+    def __call__(self, logits: np.ndarray, targets: np.ndarray, weights: np.ndarray) -> float:
+        return (np.logaddexp(0, logits) - targets * logits).sum(axis=1) @ weights
+
+    def of_tensors(self, logits: Tensor, targets: Tensor, weights: Tensor) -> Tensor:
+        from torch.nn.functional import binary_cross_entropy_with_logits
+
+        errors = binary_cross_entropy_with_logits(logits, targets, reduction="none")
+        return (errors * weights[..., None]).sum(dim=(-2, -1))
+
+    def logits(self, scores: np.ndarray) -> np.ndarray:
+        scores = scores.astype(np.float64)
+        return np.log(scores + FLOOR) - np.log(1 - scores + FLOOR)
+
+    def scores(self, logits: np.ndarray, *, one_vs_rest: bool = False) -> np.ndarray:
+        return expit(logits)
+
+    def tensor_scores(self, logits: Tensor, *, one_vs_rest: bool = False) -> Tensor:
+        return logits.sigmoid()
+
+
+@saved("SoftmaxLoss")
+class SoftmaxLoss(Loss):
+    """Cross-entropy on log probabilities."""
+
+    has_classes = True
+    margin = LogisticLoss.margin
+
+    def __call__(self, logits: np.ndarray, targets: np.ndarray, weights: np.ndarray) -> float:
+        return -(targets * log_softmax(logits, axis=1)).sum(axis=1) @ weights
+
+    def of_tensors(self, logits: Tensor, targets: Tensor, weights: Tensor) -> Tensor:
+        return -(targets * logits.log_softmax(dim=-1) * weights[..., None]).sum(dim=(-2, -1))
+
+    def logits(self, scores: np.ndarray) -> np.ndarray:
+        return np.log(scores.astype(np.float64) + FLOOR)
+
+    def scores(self, logits: np.ndarray, *, one_vs_rest: bool = False) -> np.ndarray:
+        return softmax(log_expit(logits) if one_vs_rest else logits, axis=-1)
+
+    def tensor_scores(self, logits: Tensor, *, one_vs_rest: bool = False) -> Tensor:
+        from torch.nn.functional import logsigmoid
+
+        return (logsigmoid(logits) if one_vs_rest else logits).softmax(dim=-1)
+
+    @property
+    def one_vs_rest(self) -> Loss:
+        return LogisticLoss()
+
+
+@saved("SquaredLoss")
+class SquaredLoss(Loss):
+    """Half the squared error. A network trains on Huber's loss, which bounds its gradients."""
+
+    def __call__(self, logits: np.ndarray, targets: np.ndarray, weights: np.ndarray) -> float:
+        return ((logits - targets) ** 2).sum(axis=1) @ weights / 2
+
+    def of_tensors(self, logits: Tensor, targets: Tensor, weights: Tensor) -> Tensor:
+        from torch.nn.functional import huber_loss
+
+        errors = huber_loss(logits, targets, reduction="none")
+        return (errors * weights[..., None]).sum(dim=(-2, -1))
+
+    def dispersion(self, mean_loss: float) -> float:
+        """Return the variance of the noise."""
+        return 2 * mean_loss + 1e-6

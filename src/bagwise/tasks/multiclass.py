@@ -1,49 +1,13 @@
 """One of three or more classes."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, ClassVar
+from typing import ClassVar
 
 import numpy as np
-from scipy.special import log_expit, log_softmax, softmax
 
 from bagwise.saved import saved
-from bagwise.tasks.binary import FLOOR, LogisticLoss
 from bagwise.tasks.classification import SingleLabel
-from bagwise.tasks.loss import Loss
+from bagwise.tasks.loss import SoftmaxLoss
 from bagwise.tasks.metrics import CLASS_METRICS, multiclass_metrics
-
-if TYPE_CHECKING:
-    from torch import Tensor
-
-
-@saved("SoftmaxLoss")
-class SoftmaxLoss(Loss):
-    """Cross-entropy on log probabilities."""
-
-    has_classes = True
-    margin = LogisticLoss.margin
-
-    def __call__(self, logits: np.ndarray, targets: np.ndarray, weights: np.ndarray) -> float:
-        return -(targets * log_softmax(logits, axis=1)).sum(axis=1) @ weights
-
-    def of_tensors(self, logits: Tensor, targets: Tensor, weights: Tensor) -> Tensor:
-        return -(targets * logits.log_softmax(dim=-1) * weights[..., None]).sum(dim=(-2, -1))
-
-    def logits(self, scores: np.ndarray) -> np.ndarray:
-        return np.log(scores.astype(np.float64) + FLOOR)
-
-    def scores(self, logits: np.ndarray, *, one_vs_rest: bool = False) -> np.ndarray:
-        return softmax(log_expit(logits) if one_vs_rest else logits, axis=-1)
-
-    def tensor_scores(self, logits: Tensor, *, one_vs_rest: bool = False) -> Tensor:
-        from torch.nn.functional import logsigmoid
-
-        return (logsigmoid(logits) if one_vs_rest else logits).softmax(dim=-1)
-
-    @property
-    def one_vs_rest(self) -> Loss:
-        return LogisticLoss()
 
 
 @saved("Multiclass")

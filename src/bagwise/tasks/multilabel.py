@@ -9,8 +9,8 @@ import pandas as pd
 from bagwise.errors import InputError, listed
 from bagwise.saved import saved
 from bagwise.tasks.base import Columns
-from bagwise.tasks.binary import LogisticLoss
 from bagwise.tasks.classification import Classification, check_threshold
+from bagwise.tasks.loss import LogisticLoss
 from bagwise.tasks.metrics import CLASS_METRICS, Metric, multilabel_metrics
 from bagwise.tasks.thresholds import rare_class_lifts
 

@@ -1,9 +1,7 @@
 """One number for each bag."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, ClassVar, Self
+from typing import ClassVar, Self
 
 import numpy as np
 import pandas as pd
@@ -11,31 +9,10 @@ import pandas as pd
 from bagwise.errors import InputError
 from bagwise.saved import saved
 from bagwise.tasks.base import Task
-from bagwise.tasks.loss import Loss
+from bagwise.tasks.loss import SquaredLoss
 from bagwise.tasks.metrics import Metric, regression_metrics
 
-if TYPE_CHECKING:
-    from torch import Tensor
-
 _FEW_VALUES, _SOME_VALUES, _BAGS_A_CLASS = 5, 20, 4
-
-
-@saved("SquaredLoss")
-class SquaredLoss(Loss):
-    """Half the squared error. A network trains on Huber's loss, which bounds its gradients."""
-
-    def __call__(self, logits: np.ndarray, targets: np.ndarray, weights: np.ndarray) -> float:
-        return ((logits - targets) ** 2).sum(axis=1) @ weights / 2
-
-    def of_tensors(self, logits: Tensor, targets: Tensor, weights: Tensor) -> Tensor:
-        from torch.nn.functional import huber_loss
-
-        errors = huber_loss(logits, targets, reduction="none")
-        return (errors * weights[..., None]).sum(dim=(-2, -1))
-
-    def dispersion(self, mean_loss: float) -> float:
-        """Return the variance of the noise."""
-        return 2 * mean_loss + 1e-6
 
 
 @saved("Regression")
