@@ -13,7 +13,7 @@ from numpy.testing import assert_array_equal
 from slide_samples import coords_of, slides, write_cohort
 
 import bagwise as bw
-from bagwise.data.extras import LazyRows, PackedRows
+from bagwise.data.extras import RowValues
 from bagwise.data.nodes import Numbers
 from bagwise.io.formats.slide_files import SlideFile
 
@@ -28,14 +28,14 @@ def marked(sizes, folder=None):
     parts = np.split(values, ends[:-1])
     if folder is None:
         bags = bw.Bags(values, [0, *ends])
-        bags = bags.with_extras(coords=PackedRows.like(bags.root, values))
-        times = PackedRows.like(bags.root, values.sum(1, keepdims=True))
+        bags = bags.with_extras(coords=RowValues.from_packed(bags.root, values))
+        times = RowValues.from_packed(bags.root, values.sum(1, keepdims=True))
     else:
         for at, part in enumerate(parts):
             with h5py.File(folder / f"{at}.h5", "w") as file:
                 file["features"] = file["coords"] = part
         bags = bw.read(folder).bags
-        times = LazyRows([[partial(np.sum, part, 1, keepdims=True)] for part in parts])
+        times = RowValues.from_readers([partial(np.sum, part, 1, keepdims=True) for part in parts])
     return bags.with_extras(features=Numbers(np.c_[: len(sizes)]), times=times)
 
 

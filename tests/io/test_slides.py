@@ -128,3 +128,15 @@ def test_opening_a_slide_runs_no_code(tmp_path, monkeypatch):
 def test_clams_patch_file_is_explained(shared_data):
     with pytest.raises(bw.InputError, match="patching step"):
         bw.read(shared_data / "formats" / "clam_coords")
+
+
+def test_joined_slides_share_one_group_however_it_is_spelt(tmp_path):
+    features, table = slides(4)
+    table = table.assign(
+        case_id=list("ppqq"), label=[0, 0, 1, 1], site=["Ulm", "ULM", "Pau", "Pau"]
+    )
+    folder, _ = write_cohort(tmp_path, "npy", features, table)
+    options = {"bag": "case_id", "label": "label", "group": "site"}
+    assert bw.read(folder, labels=table, **options).groups.tolist() == ["Ulm", "Pau"]
+    with pytest.raises(bw.InputError, match="'q' are in more than one group"):
+        bw.read(folder, labels=table.assign(site=list("aaab")), **options)

@@ -2,19 +2,18 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from scipy import sparse
 
-from bagwise.data.extras import Cut
+from bagwise.data.extras import Kept, RowValues
 from bagwise.data.nodes import Bag, Matrix, Node, Numbers, Record, Rows, offsets_of
 from bagwise.data.source import BagSource
 from bagwise.errors import InputError
 
 if TYPE_CHECKING:
-    from collections.abc import Sequence
-
     import pandas as pd
 
 
@@ -47,11 +46,7 @@ class Bags(BagSource):
     single = False
 
     def __init__(
-        self,
-        values: Any,
-        offsets: Any,
-        ids: Any = None,
-        columns: Sequence[str] | None = None,
+        self, values: Any, offsets: Any, ids: Any = None, columns: Sequence[str] | None = None
     ) -> None:
         numbers = Numbers(as_matrix(values), None if columns is None else tuple(map(str, columns)))
         if numbers.names is not None and len(numbers.names) != numbers.width:
@@ -122,25 +117,26 @@ class Bags(BagSource):
     def piece(self, bag: int, start: int, stop: int) -> Bags:
         first = int(self.offsets[bag])
         child = self.root.child.take(slice(first + start, first + stop))
-        cut = Cut.of([np.arange(start, stop)]) if self.extras else None
-        return self._select(Bag(offsets_of([stop - start]), child), slice(bag, bag + 1), cut)
+        root = Bag(offsets_of([stop - start]), child)
+        return self._select(root, slice(bag, bag + 1), [slice(start, stop)])
 
     def subsets(self, index: np.ndarray, rows: Sequence[np.ndarray]) -> Bags:
-        cut = Cut.of(rows)
-        return self._select(cut.apply(self.root, index), index, cut)
+        sizes = [len(chosen) for chosen in rows]
+        child = self.root.child.take(self.offsets[index].repeat(sizes) + np.concatenate(rows))
+        return self._select(Bag(offsets_of(sizes), child), index, rows)
 
     def singletons(self) -> Bags:
         """Return each instance as a bag of one, with its bag's id and features."""
         owners, offsets = self.root.owners, np.arange(len(self.root.child) + 1)
-        cut = Cut(offsets, offsets[:-1] - self.offsets[owners]) if self.extras else None
-        return self._select(Bag(offsets, self.root.child), owners, cut)
+        kept = (offsets[:-1] - self.offsets[owners])[:, None] if self.extras else None
+        return self._select(Bag(offsets, self.root.child), owners, kept)
 
-    def _select(self, root: Bag, index: Rows, cut: Cut | None = None) -> Self:
-        """Return `root`, which is the bags at `index` after `cut`, with all that they carry."""
+    def _select(self, root: Bag, index: Rows, kept: Kept | None = None) -> Self:
+        """Return `root`, the `kept` instances of the bags at `index`, with all that they carry."""
         bags = self.of(root, self.ids[index], single=self.single)
         if self.extras:
             positions = np.arange(index.start, index.stop) if isinstance(index, slice) else index
-            bags.extras = self.extras.select(positions, cut)
+            bags.extras = self.extras.select(positions, kept)
         return bags
 
     def with_instances(self, child: Node) -> Bags:
@@ -148,6 +144,10 @@ class Bags(BagSource):
         bags = self.of(Bag(self.offsets, child), self.ids, single=self.single)
         bags.extras = self.extras
         return bags
+
+    def with_times(self, times: np.ndarray) -> Self:
+        """Return the same bags, carrying a time for each innermost row, in packed order."""
+        return self.with_extras(times=RowValues.from_packed(self.root, times[:, None]))
 
     def first(self) -> Any:
         """Return the first bag: a matrix if flat, else its instances or record as Python values."""

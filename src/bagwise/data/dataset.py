@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from bagwise.data.extras import LazyRows, RowValues
+from bagwise.data.extras import RowValues
 from bagwise.data.source import BagSource
 
 
@@ -21,7 +21,7 @@ class _Coords:
     def __set__(self, dataset: "Dataset", coords: Sequence[np.ndarray] | None) -> None:
         if coords is not None:
             if not isinstance(coords, RowValues):
-                coords = LazyRows([[partial(np.asarray, of_bag)] for of_bag in coords])
+                coords = RowValues.from_readers([partial(np.asarray, of_bag) for of_bag in coords])
             dataset.bags = dataset.bags.with_extras(coords=coords)
 
 

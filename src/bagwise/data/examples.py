@@ -1,7 +1,5 @@
 """The arguments of `fit`, checked and lined up by position."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -17,7 +15,7 @@ from bagwise.errors import InputError, listed
 
 
 def checked_bags(given: Any) -> BagSource:
-    """Packed bags with no infinite value. Bags on disk are checked as they are read."""
+    """Return packed bags with no infinite value. Bags on disk are checked as they are read."""
     bags = as_bags(given)
     if not len(bags):
         raise InputError("Got no bags.")
@@ -62,7 +60,7 @@ class Examples:
         return ~pd.isna(self.y).reshape(len(self), -1).any(axis=1)
 
     def labels(self) -> np.ndarray:
-        """`y`, for a model that needs every bag to have a label."""
+        """Return `y`, for a model that needs every bag to have a label."""
         if self.y is None:
             raise InputError("This model needs labels: pass y, with one for each bag.")
         if not (labelled := self.labelled).all():
@@ -71,15 +69,12 @@ class Examples:
             )
         return self.y
 
-    def take(self, index: np.ndarray) -> Examples:
+    def take(self, index: np.ndarray) -> Self:
         if np.array_equal(index, np.arange(len(self))):
             return self
-        return Examples(
-            self.bags.take(index),
-            None if self.y is None else self.y[index],
-            None if self.groups is None else self.groups[index],
-            self.weights[index],
-        )
+        y = None if self.y is None else self.y[index]
+        groups = None if self.groups is None else self.groups[index]
+        return type(self)(self.bags.take(index), y, groups, self.weights[index])
 
 
 def _per_bag(name: str, given: Any, bags: BagSource) -> np.ndarray | None:

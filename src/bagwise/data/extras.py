@@ -5,126 +5,76 @@ Every way of cutting bags is one call of `Extras.select`, so none can leave thes
 
 from __future__ import annotations
 
-from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache, partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from bagwise.data.nodes import Bag, Node, Numbers, offsets_of
+from bagwise.data.nodes import Bag, Node, Numbers, Rows, offsets_of
+
+#: For each of some bags, the instances that it keeps.
+Kept = Sequence[Rows] | np.ndarray
 
 
-class Cut(NamedTuple):
-    """Bag `i` keeps its instances at the positions `rows[offsets[i] : offsets[i + 1]]`."""
+@dataclass(frozen=True, eq=False)
+class RowValues(Sequence[np.ndarray]):
+    """A value for each row of each bag. Item `i` is the array of bag `i`, made when asked for."""
 
-    offsets: np.ndarray
-    rows: np.ndarray
+    length: int
+    #: Gives one bag's instances: `Numbers`, inside any inner levels of bags. It must pickle.
+    read: Callable[[int], Any]
+    #: Whether the rows lie in inner bags, such as the patches of a patient's slides.
+    nested: bool = False
 
     @classmethod
-    def of(cls, rows: Sequence[np.ndarray]) -> Cut:
-        return cls(offsets_of([len(chosen) for chosen in rows]), np.concatenate(rows))
+    def from_packed(cls, root: Bag, values: np.ndarray) -> RowValues:
+        """Divide `values`, which are in packed order, as the rows of `root` are divided."""
+        return cls(len(root), partial(_unpack, _nest(values, root)), isinstance(root.child, Bag))
 
-    def apply(self, node: Bag, index: np.ndarray) -> Bag:
-        """Return the bags at `index` of `node`, cut down."""
-        starts = node.offsets[index].repeat(self.offsets[1:] - self.offsets[:-1])
-        return Bag(self.offsets, node.child.take(starts + self.rows))
+    @classmethod
+    def from_readers(cls, readers: Sequence[Callable[[], np.ndarray]]) -> RowValues:
+        return cls(len(readers), partial(_call, readers))
 
-
-class RowValues(Sequence[np.ndarray]):
-    """A value for each row of each bag. Item `i` is the array of bag `i`."""
-
-    #: Whether the rows lie in inner bags, such as the patches of a patient's slides.
-    nested = False
-
-    @abstractmethod
-    def read(self, bag: int) -> np.ndarray:
-        """Return one bag's values."""
-
-    @abstractmethod
-    def select(self, index: np.ndarray, cut: Cut | None = None) -> RowValues:
-        """Return the values of the bags at `index`, without reading any."""
-
-    def parts(self, bag: int) -> Sequence[Callable[[], np.ndarray]]:
-        """Return functions whose results, end to end, are one bag's values."""
-        return [partial(self.read, bag)]
+    def __len__(self) -> int:
+        return self.length
 
     def __getitem__(self, key: Any) -> Any:
-        if isinstance(key, int | np.integer):
-            return self.read(range(len(self))[key])
-        return self.select(np.arange(len(self))[key])
+        if not isinstance(key, int | np.integer):
+            return self.select(np.arange(len(self))[key])
+        instances = self.read(range(len(self))[key])
+        return (instances.leaf if self.nested else instances).values.copy()
+
+    def select(self, index: np.ndarray, kept: Kept | None = None) -> RowValues:
+        return RowValues(len(index), partial(self._selected, index.copy(), kept), self.nested)
+
+    def join(self, members: Sequence[np.ndarray]) -> RowValues:
+        return RowValues(len(members), partial(self._joined, members))
+
+    def _selected(self, index: np.ndarray, kept: Kept | None, bag: int) -> Node:
+        instances = _read_once(self, int(index[bag]))
+        return instances if kept is None else instances.take(kept[bag])
+
+    def _joined(self, members: Sequence[np.ndarray], bag: int) -> Numbers:
+        return Numbers(np.concatenate([self[at] for at in members[bag]]))
 
 
-class PackedRows(RowValues):
-    """Values in memory, as `Numbers` inside the same levels of bags as the rows."""
-
-    def __init__(self, node: Bag) -> None:
-        self.node, self.nested = node, isinstance(node.child, Bag)
-
-    @classmethod
-    def like(cls, root: Bag, values: np.ndarray) -> PackedRows:
-        """Nest `values`, which are in packed order, as the rows of `root` are nested."""
-        inner = root.child
-        child = cls.like(inner, values).node if isinstance(inner, Bag) else Numbers(values)
-        return cls(Bag(root.offsets, child))
-
-    def __len__(self) -> int:
-        return len(self.node)
-
-    def read(self, bag: int) -> np.ndarray:
-        leaf = self.node.take(slice(bag, bag + 1)).leaf
-        assert isinstance(leaf, Numbers)
-        return leaf.values
-
-    def select(self, index: np.ndarray, cut: Cut | None = None) -> RowValues:
-        return PackedRows(self.node.take(index) if cut is None else cut.apply(self.node, index))
+def _nest(values: np.ndarray, root: Bag) -> Bag:
+    inner = root.child
+    return Bag(root.offsets, _nest(values, inner) if isinstance(inner, Bag) else Numbers(values))
 
 
-@dataclass(frozen=True, eq=False)
-class LazyRows(RowValues):
-    """Values that are read when asked for: each bag's are its readers' results, end to end."""
-
-    readers: Sequence[Sequence[Callable[[], np.ndarray]]]
-
-    def __len__(self) -> int:
-        return len(self.readers)
-
-    def read(self, bag: int) -> np.ndarray:
-        return np.concatenate([read() for read in self.readers[bag]])
-
-    def parts(self, bag: int) -> Sequence[Callable[[], np.ndarray]]:
-        return self.readers[bag]
-
-    def select(self, index: np.ndarray, cut: Cut | None = None) -> RowValues:
-        if cut is not None:
-            return _Selection(self, index, cut)
-        return LazyRows([self.readers[at] for at in index])
+def _unpack(root: Bag, bag: int) -> Node:
+    return root.take(slice(bag, bag + 1)).child
 
 
-@dataclass(frozen=True, eq=False)
-class _Selection(RowValues):
-    """A selection from lazy values, made when a bag is read."""
-
-    source: RowValues
-    positions: np.ndarray
-    cut: Cut | None
-
-    def __len__(self) -> int:
-        return len(self.positions)
-
-    def read(self, bag: int) -> np.ndarray:
-        whole = _read_once(self.source, int(self.positions[bag]))
-        if self.cut is None:
-            return whole
-        return whole[self.cut.rows[self.cut.offsets[bag] : self.cut.offsets[bag + 1]]]
-
-    def select(self, index: np.ndarray, cut: Cut | None = None) -> RowValues:
-        return _Selection(self, index, cut)
+def _call(readers: Sequence[Callable[[], np.ndarray]], bag: int) -> Numbers:
+    return Numbers(readers[bag]())
 
 
 @lru_cache(maxsize=1)
-def _read_once(source: RowValues, bag: int) -> np.ndarray:
+def _read_once(source: RowValues, bag: int) -> Node:
     """Read a bag, and remember it: neighbouring singletons come from the same file."""
     return source.read(bag)
 
@@ -140,20 +90,17 @@ class Extras:
     #: Each row's time, [rows, 1] for a bag. Dates are seconds since 1970, and NaN is unknown.
     times: RowValues | None = None
 
-    def select(self, index: np.ndarray, cut: Cut | None = None) -> Extras:
-        """Return the extras of the bags at `index`, each cut down by `cut` if it is given."""
-        return self._map(lambda node: node.take(index), lambda rows: rows.select(index, cut))
+    def select(self, index: np.ndarray, kept: Kept | None = None) -> Extras:
+        """Return the extras of the bags at `index`, each cut to its `kept` instances if given."""
+        return self._map(lambda node: node.take(index), lambda rows: rows.select(index, kept))
 
     def join(self, members: Sequence[np.ndarray]) -> Extras:
         """Return the extras of bags that each join those at an array of positions.
 
         Rows are put end to end. A bag's features become the list of its members' features.
         """
-        offsets, order = Cut.of(members)
-        return self._map(
-            lambda node: Bag(offsets, node.take(order)),
-            lambda rows: LazyRows([[r for at in bag for r in rows.parts(at)] for bag in members]),
-        )
+        offsets, order = offsets_of([len(bag) for bag in members]), np.concatenate(members)
+        return self._map(lambda node: Bag(offsets, node.take(order)), lambda r: r.join(members))
 
     def _map(self, of_bags: Callable[[Node], Node], of_rows: Callable[[RowValues], Any]) -> Extras:
         return Extras(

@@ -1,14 +1,15 @@
 """Bags that stay on disk."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 
 from bagwise.data.bags import Bags
 from bagwise.data.checks import refuse_infinities
-from bagwise.data.extras import Cut, Extras, LazyRows
+from bagwise.data.extras import Extras, RowValues
 from bagwise.data.nodes import Rows, offsets_of
 from bagwise.data.source import BagSource
 from bagwise.io.formats.slide_files import SlideFile
@@ -24,9 +25,6 @@ class SlideBags(BagSource):
     _dtype: np.dtype
     extras: Extras | None = None
 
-    def __post_init__(self) -> None:
-        self._sizes = np.array([sum(file.rows for file in bag) for bag in self.files], np.int64)
-
     @classmethod
     def of(cls, slides: Mapping[str, SlideFile]) -> Self:
         """Make a bag of each slide, by name. Their coordinates stay on disk too."""
@@ -36,12 +34,12 @@ class SlideBags(BagSource):
         ids, width = np.array(list(slides), dtype=object), filled[0].width if filled else 0
         bags = cls([[file] for file in files], ids, width, dtype)
         if any(file.has_coords for file in files):
-            return bags.with_extras(coords=LazyRows([[file.coords] for file in files]))
+            return bags.with_extras(coords=RowValues.from_readers([file.coords for file in files]))
         return bags
 
-    @property
+    @cached_property
     def sizes(self) -> np.ndarray:
-        return self._sizes
+        return np.array([sum(file.rows for file in bag) for bag in self.files], np.int64)
 
     @property
     def width(self) -> int:
@@ -49,41 +47,37 @@ class SlideBags(BagSource):
 
     def take(self, index: np.ndarray) -> Self:
         files, extras = [self.files[at] for at in index], self.extras and self.extras.select(index)
-        return type(self)(files, self.ids[index], self._width, self._dtype, extras)
+        return replace(self, files=files, ids=self.ids[index], extras=extras)
 
     def join(self, members: Sequence[np.ndarray], ids: Any) -> Self:
         """Return a bag for each array of positions, with the patches of all those bags."""
         files = [[file for at in bag for file in self.files[at]] for bag in members]
         extras = self.extras and self.extras.join(members)
-        return type(self)(files, np.asarray(ids), self._width, self._dtype, extras)
+        return replace(self, files=files, ids=np.asarray(ids), extras=extras)
 
     def load(self, start: int = 0, stop: int | None = None) -> Bags:
         index = np.arange(len(self))[start:stop]
-        return self._read(index, [slice(0, self._sizes[at]) for at in index], None)
+        return self.subsets(index, [slice(0, self.sizes[at]) for at in index])
 
     def piece(self, bag: int, start: int, stop: int) -> Bags:
-        cut = Cut.of([np.arange(start, stop)]) if self.extras else None
-        return self._read(np.array([bag]), [slice(start, stop)], cut)
+        return self.subsets(np.array([bag]), [slice(start, stop)])
 
-    def subsets(self, index: np.ndarray, rows: Sequence[np.ndarray]) -> Bags:
-        return self._read(index, rows, Cut.of(rows) if self.extras else None)
-
-    def _read(self, index: np.ndarray, wanted: Sequence[Rows], cut: Cut | None) -> Bags:
-        offsets = offsets_of([_count(rows) for rows in wanted])
+    def subsets(self, index: np.ndarray, rows: Sequence[Rows]) -> Bags:
+        offsets = offsets_of([_count(wanted) for wanted in rows])
         values, filled = np.empty((offsets[-1], self._width), self._dtype), 0
-        for bag, rows in zip(index, wanted, strict=True):
+        for bag, wanted in zip(index, rows, strict=True):
             first = 0
             for file in self.files[bag]:
-                inside = _within(rows, first, file.rows)
+                inside = _within(wanted, first, file.rows)
                 file.read(inside, values[filled : filled + _count(inside)])
                 first, filled = first + file.rows, filled + _count(inside)
         bags = Bags(values, offsets, self.ids[index])
-        bags.extras = self.extras and self.extras.select(index, cut)
+        bags.extras = self.extras and self.extras.select(index, rows)
         refuse_infinities(bags)
         return bags
 
     def __repr__(self) -> str:
-        return f"<Bags on disk: {len(self):,} bags, {self._sizes.sum():,} instances>"
+        return f"<Bags on disk: {len(self):,} bags, {self.sizes.sum():,} instances>"
 
 
 def _count(rows: Rows) -> int:

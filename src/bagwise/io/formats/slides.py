@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from bagwise.data.bags import Bags
 from bagwise.data.dataset import Dataset
-from bagwise.data.extras import PackedRows
+from bagwise.data.extras import RowValues
 from bagwise.data.nodes import Bag, offsets_of
 from bagwise.errors import InputError, listed
 from bagwise.io.formats.slide_bags import SlideBags
@@ -78,17 +78,22 @@ def _describe(slides: SlideBags, table: Table, options: ReadOptions, root: str) 
     dataset.likely_labels = tuple(n for n in dataset.likely_labels if n not in (key, patient))
     if by != key:
         dataset.notes[:0] = notes
-    groups = _one_spelling(cells_of(group)) if group else None
+    spellings = pd.Series(cells_of(group or key), dtype=object)
+    groups = spellings.groupby(spellings.str.casefold()).transform("first").to_numpy(object)
     if joined:
         dataset.parts = [[(slides.ids[at], int(slides.sizes[at])) for at in bag] for bag in members]
-        if groups is not None and group != joined:
-            dataset.groups = _group_of_each(groups, members, bags.ids, table.name)
+        if group and group != joined:
+            if len(mixed := bags.ids[[len(set(groups[bag])) > 1 for bag in members]]):
+                raise InputError(
+                    f"{table.name}: the slides of {listed(mixed)} are in more than one group."
+                )
+            dataset.groups = groups[[bag[0] for bag in members]]
         if len(named) > 1:
             dataset.bags, dataset.parts = _nest(slides, members, bags.ids), None
         return dataset
     if by != key:
         dataset.spread(slides, owners)
-    if groups is not None:
+    if group:
         dataset.groups = groups
         dataset.notes.append(f"Slides that share {group!r} stay on one side of every split.")
     return dataset
@@ -135,19 +140,6 @@ def _names_patients(column: str) -> bool:
     return bool(said & _PATIENT_WORDS) and said <= _PATIENT_WORDS | _ID_WORDS
 
 
-def _one_spelling(names: np.ndarray) -> np.ndarray:
-    folded = [name.casefold() for name in names]
-    return pd.Series(names).groupby(folded).transform("first").to_numpy(object)
-
-
-def _group_of_each(
-    groups: np.ndarray, members: list[np.ndarray], ids: np.ndarray, path: str
-) -> np.ndarray:
-    if mixed := [ids[at] for at, bag in enumerate(members) if len(set(groups[bag])) > 1]:
-        raise InputError(f"{path}: the slides of {listed(mixed)} are in more than one group.")
-    return groups[[bag[0] for bag in members]]
-
-
 def _nest(slides: SlideBags, members: list[np.ndarray], ids: np.ndarray) -> Bags:
     """Load bags of slides, each a bag of patches, into memory."""
     if (size := 4 * slides.width * int(slides.sizes.sum())) > MOST_NESTED_BYTES:
@@ -161,4 +153,4 @@ def _nest(slides: SlideBags, members: list[np.ndarray], ids: np.ndarray) -> Bags
     if inner.extras is None or inner.extras.coords is None:
         return bags
     coords = np.concatenate(list(inner.extras.coords))
-    return bags.with_extras(coords=PackedRows.like(bags.root, coords))
+    return bags.with_extras(coords=RowValues.from_packed(bags.root, coords))

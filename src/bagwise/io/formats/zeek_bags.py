@@ -9,7 +9,6 @@ import pyarrow as pa
 
 from bagwise.data.bags import Bags
 from bagwise.data.dataset import Dataset
-from bagwise.data.extras import PackedRows
 from bagwise.data.tables import group_rows, nest
 from bagwise.errors import InputError
 from bagwise.io.formats.zeek_connections import Connections, connection_number
@@ -32,17 +31,15 @@ def read_traffic(log: pa.Table, options: ReadOptions, name: str, format: str) ->
     timed = options.time is not None and found[options.time] == "ts"
     notes = []
     if timed and not options.window and not options.for_model:
-        options = replace(options, window=_needed_window(connections.seconds, owners))
-        if options.window:
-            notes.append(
-                f"Cut the bags into windows of {options.window}, so that --time can part them."
-            )
+        window = _needed_window(connections.seconds, owners)
+        options = replace(options, window=window)
+        if window:
+            notes.append(f"Cut the bags into windows of {window}, so that --time can part them.")
     outer, ids = _windows(connections.seconds, owners, names, options.window)
     order, levels = group_rows([outer, *(key.codes for key in keys[1:])])
     order = np.arange(len(log)) if order is None else order
     record, left_out = connections.record(options, _gaps(connections.seconds, order, levels[-1]))
-    bags = Bags.of(nest(record.take(order), levels), ids)
-    bags = bags.with_extras(times=PackedRows.like(bags.root, connections.seconds[order, None]))
+    bags = Bags.of(nest(record.take(order), levels), ids).with_times(connections.seconds[order])
 
     columns = {role: log[match] for role, match in found.items() if match}
     if options.group in ("domain", "client"):

@@ -12,14 +12,13 @@ import pyarrow as pa
 from bagwise.data.bags import Bags
 from bagwise.data.credentials import scrubbed
 from bagwise.data.dataset import Dataset
-from bagwise.data.extras import PackedRows
 from bagwise.data.nodes import Bag
 from bagwise.data.source import BagSource
-from bagwise.data.strings import Cells, cells_of, is_numeric, is_text, matches
+from bagwise.data.strings import Cells, cells_of, is_numeric, is_text, matches, per_row
 from bagwise.errors import InputError, listed
 from bagwise.io import labels
 from bagwise.io.options import ReadOptions
-from bagwise.io.table.join import Joined, join
+from bagwise.io.table.join import join
 from bagwise.io.table.names import no_column
 from bagwise.io.table.table import Table, row_number
 from bagwise.io.table.values import read_numbers, read_seconds
@@ -65,6 +64,13 @@ class _Rows:
             )
         return shared
 
+    def refuse_missing(self, missing: np.ndarray, role: str) -> None:
+        if missing.any():
+            raise InputError(
+                f"{self.file}: column {self.name!r} gives no {role} for the bag(s) "
+                f"{listed(self.ids[missing])}. Fill it in, or remove their rows."
+            )
+
 
 def annotate(
     bags: BagSource,
@@ -95,7 +101,11 @@ def annotate(
     found: dict[str, _Rows] = {}
     for column, role in options.roles.items():
         if joined and (match := find(column, joined.table.names)):
-            found[column] = _joined_rows(joined, match, role, bags.ids, options)
+            table = joined.table
+            if role == "label":
+                type_labels(table, [match], options)
+            cells = table.columns[match]
+            found[column] = _Rows(match, cells, joined.owners, bags.ids, table.name, table.line)
         elif column in columns:
             cells, count = cells_of(columns[column]), np.arange(len(bags))
             if owners is None:
@@ -104,22 +114,24 @@ def annotate(
         elif not options.for_model:
             file, known = (joined.table.name, joined.table.names) if joined else (name, columns)
             raise no_column(file, column, role, known)
-    if options.label and all(column in found for column in options.label):
-        with _optional(dataset, options):
+    with _optional(dataset, options):
+        if options.label and all(column in found for column in options.label):
             _add_labels(dataset, [found[column] for column in options.label], options)
-    if options.group in found:
-        with _optional(dataset, options):
+    with _optional(dataset, options):
+        if options.group in found:
             dataset.groups = _text_of_bags(found[options.group], "group", {})
-    if options.split in found:
-        with _optional(dataset, options):
+    with _optional(dataset, options):
+        if options.split in found:
             dataset.split = _text_of_bags(found[options.split], "split", SIDES)
-    if options.time in found:
-        with _optional(dataset, options):
+    with _optional(dataset, options):
+        if options.time in found:
             rows = found[options.time]
             times = _read_times(rows, options)
             dataset.times = _time_spans(rows, times)
             if isinstance(bags, Bags) and rows.owners is owners:
-                dataset.bags = _with_times(bags, times, rows.owners, order)
+                if order is None and not isinstance(bags.root.child, Bag):
+                    order = _packed_order(rows.owners, bags.sizes)
+                dataset.bags = bags if order is None else bags.with_times(times[order])
     dataset.options = options.remembered()
     return dataset
 
@@ -132,15 +144,6 @@ def type_labels(table: Table, names: list[str], options: ReadOptions) -> None:
             levels = text_of(column.unique()).levels
             if not matches(levels, r"0\d+").any() and not matches(levels, r"-?\d+").all():
                 read_numbers(table, [name], options.decimal)
-
-
-def _joined_rows(
-    joined: Joined, name: str, role: str, ids: np.ndarray, options: ReadOptions
-) -> _Rows:
-    table = joined.table
-    if role == "label":
-        type_labels(table, [name], options)
-    return _Rows(name, table.columns[name], joined.owners, ids, table.name, table.line)
 
 
 @contextmanager
@@ -233,13 +236,9 @@ def _text_of_bags(rows: _Rows, role: str, synonyms: Mapping[str, str]) -> np.nda
     levels = np.array([synonyms.get(level.casefold(), level) for level in spelt], dtype=object)
     merged = pd.factorize(np.array([level.casefold() for level in levels], dtype=object))[0]
     values = levels[np.unique(merged, return_index=True)[1]]
-    codes = np.append(merged, -1)[text.codes]
+    codes = per_row(text, merged, -1)
     shared = rows.shared(codes, values, role, f"All rows of a bag must have one {role}.")
-    if (shared < 0).any():
-        raise InputError(
-            f"{rows.file}: column {rows.name!r} gives no {role} for the bag(s) "
-            f"{listed(rows.ids[shared < 0])}. Fill it in, or remove their rows."
-        )
+    rows.refuse_missing(shared < 0, role)
     return values[shared]
 
 
@@ -259,23 +258,8 @@ def _time_spans(rows: _Rows, times: np.ndarray) -> np.ndarray:
     spans = np.full((len(rows.ids), 2), np.nan)
     np.fmin.at(spans[:, 0], rows.owners, times)
     np.fmax.at(spans[:, 1], rows.owners, times)
-    if (timeless := np.isnan(spans[:, 0])).any():
-        raise InputError(
-            f"{rows.file}: column {rows.name!r} gives no time for the bag(s) "
-            f"{listed(rows.ids[timeless])}. Fill it in, or remove their rows."
-        )
+    rows.refuse_missing(np.isnan(spans[:, 0]), "time")
     return spans
-
-
-def _with_times(
-    bags: Bags, times: np.ndarray, owners: np.ndarray, order: np.ndarray | None
-) -> Bags:
-    """Give the bags' rows their times, if there is one for each row."""
-    if order is None and not isinstance(bags.root.child, Bag):
-        order = _packed_order(owners, bags.sizes)
-    if order is None:
-        return bags
-    return bags.with_extras(times=PackedRows.like(bags.root, times[order, None]))
 
 
 def _packed_order(owners: np.ndarray, sizes: np.ndarray) -> np.ndarray | None:
