@@ -4,9 +4,8 @@ import re
 from dataclasses import replace
 
 from bagwise.errors import InputError
-from bagwise.io.formats.declared import Attribute, check_declared, declared_text, parse_columns
+from bagwise.io.formats.declared import Attribute, make_table, parse_columns
 from bagwise.io.source import Source
-from bagwise.io.table.names import header_names
 from bagwise.io.table.table import Table
 
 
@@ -16,39 +15,28 @@ def read_c45(source: Source) -> Table:
             raise InputError(f"{source.name} only describes the columns. Give the .data file.")
         source = data
     numbered = _lines(source)
-    lines, rows = [at for at, _ in numbered], [line.removesuffix(".") for _, line in numbered]
+    lines, rows = list(numbered), [line.removesuffix(".") for line in numbered.values()]
     if not rows:
         raise InputError(f"{source.name} has no rows, only comments.")
     described = source.beside(".names")
     attributes = _parse_names(described) if described else _assume_attributes(rows[0], source.name)
-    names = header_names((attribute.name for attribute in attributes), source.name)
-    attributes = [replace(each, name=name) for each, name in zip(attributes, names, strict=True)]
     attributes[0] = replace(attributes[0], kind="text")
-    columns = dict(zip(names, parse_columns(rows, lines, attributes, source.name), strict=True))
-    check_declared(columns[names[-1]], lines, attributes[-1], source.name)
-    ignored = {each.name: "is marked as ignored" for each in attributes if each.kind == "ignore"}
-    if len(names) > 3 and attributes[1].kind != "numeric":
-        distinct = len(columns[names[1]].unique())
-        ignored |= {names[1]: "names the instance"} if distinct >= 0.8 * len(rows) else {}
-    return Table(
-        source.name,
-        "C4.5",
-        columns,
-        lambda record: f"line {lines[record]:,}",
-        bag=(names[0],),
-        label=(names[-1],),
-        text=declared_text(attributes[:-1]),
-        ignored=ignored,
-    )
+    columns = parse_columns(rows, lines, attributes, source.name)
+    table = make_table(columns, lines, attributes, source.name, format="C4.5", label=("class",))
+    table.bag = (table.names[0],)
+    may_name = len(columns) > 3 and attributes[1].kind != "numeric"
+    if may_name and len(columns[1].unique()) >= 0.8 * len(rows):
+        table.ignored[table.names[1]] = "names the instance"
+    return table
 
 
-def _lines(source: Source) -> list[tuple[int, str]]:
-    return [(at, line.partition("|")[0].strip()) for at, line in source.lines() if line[0] != "|"]
+def _lines(source: Source) -> dict[int, str]:
+    return {at: line.partition("|")[0].strip() for at, line in source.lines() if line[0] != "|"}
 
 
 def _parse_names(source: Source) -> list[Attribute]:
     """Parse a `.names` file: the classes, then each `name: continuous` or `name: a, b`."""
-    text = "\n".join(line for _, line in _lines(source))
+    text = "\n".join(_lines(source).values())
     classes, *entries = (entry.strip() for entry in re.split(r"\.?\n(?=[^:\n]*:)|\.$", text))
     attributes = []
     for entry in filter(None, entries):

@@ -1,9 +1,9 @@
 """What the formats that declare their columns share: ARFF, KEEL and C4.5."""
 
 import re
-from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -12,6 +12,8 @@ import pyarrow.compute as pc
 from bagwise.data.strings import Cells, as_strings, matches
 from bagwise.errors import InputError
 from bagwise.io.source import truncated
+from bagwise.io.table.names import header_names
+from bagwise.io.table.table import Table
 from bagwise.preprocessing.parsing.cells import MISSING, quoted, without
 from bagwise.preprocessing.parsing.numbers import NUMBER
 
@@ -25,14 +27,13 @@ NAME = rf"{_QUOTED}|[^\s{{]+"
 @dataclass(frozen=True)
 class Attribute:
     name: str
-    #: "numeric", "nominal", "text" or "relational".
+    #: "numeric", "nominal", "text", "relational" or "ignore".
     kind: str
     values: tuple[str, ...] = ()
-    inner: tuple["Attribute", ...] = ()
 
 
-def split_cells(line: str) -> list[str] | None:
-    """Split a line at commas, and undo quotes and escapes. Return `None` if a quote is open."""
+def split_cells(line: str) -> list[str]:
+    """Split a line at commas, and undo quotes and escapes. An open quote gives no cells."""
     if "'" not in line and '"' not in line:
         return line.split(",")
     cells, at = [], 0
@@ -41,7 +42,7 @@ def split_cells(line: str) -> list[str] | None:
         if not found[2]:
             return cells
         at = found.end()
-    return None
+    return []
 
 
 def unquote(cell: str) -> str:
@@ -51,49 +52,51 @@ def unquote(cell: str) -> str:
 
 
 def parse_columns(
-    rows: list[str],
-    lines: Sequence[int],
-    attributes: Sequence[Attribute],
-    name: str,
-    *,
-    whole: bool = False,
+    rows: list[str], lines: list[int], attributes: list[Attribute], name: str, whole: bool = False
 ) -> list[Cells]:
     """Parse a column for each attribute from rows of comma-separated values and their line numbers.
 
     Unless the rows are known to be `whole`, a short last one means that the file was cut.
     """
-    width = len(attributes)
-    text = pa.array(rows, pa.large_string())
-    if pc.any(pc.match_substring_regex(text, "['\"]")).as_py():
-        cells = pa.array([split_cells(row) or [] for row in rows], pa.large_list(pa.large_string()))
+    # A repeated name would also make every row look too short, so it is refused first.
+    width = len(header_names((each.name for each in attributes), name))
+    if any("'" in row or '"' in row for row in rows):
+        cells = pa.array([split_cells(row) for row in rows], pa.large_list(pa.large_string()))
     else:
-        cells = pc.split_pattern(text, ",")
+        cells = pc.split_pattern(pa.array(rows, pa.large_string()), ",")
     counts = np.asarray(pc.list_value_length(cells))
     if len(odd := np.flatnonzero(counts != width)):
-        row = int(odd[0])
-        raise count_error(name, lines[row], counts[row], width, not whole and row == len(rows) - 1)
-    flat, starts = trim_cells(cells.flatten()), np.arange(len(rows)) * width
-    return [
-        cast_cells(flat.take(starts + at), lines, attribute, name)
-        for at, attribute in enumerate(attributes)
-    ]
+        count, line = counts[odd[0]], lines[odd[0]]
+        found = f"has {count:,} of {width:,} values" if count else "leaves a quote open"
+        if count < width and odd[0] == len(rows) - 1 and not whole:
+            raise truncated(name, f"its last row, on line {line:,}, {found}")
+        raise InputError(
+            f"{name}, line {line:,}: the row {found}. Give one value for each declared attribute, "
+            "with ? where it is missing."
+        )
+    flat = without(as_strings(cells.flatten()), ["?", "<null>"])
+    starts = np.arange(len(rows)) * width
+    return [_cast(flat.take(starts + at), lines, each, name) for at, each in enumerate(attributes)]
 
 
-def count_error(name: str, line: int, count: int, width: int, last: bool) -> InputError:
-    found = f"has {count:,} of {width:,} values" if count else "leaves a quote open"
-    if last and count < width:
-        return truncated(name, f"its last row, on line {line:,}, {found}")
-    return InputError(
-        f"{name}, line {line:,}: the row {found}. Give one value for each declared attribute, "
-        "with ? where it is missing."
-    )
+def make_table(
+    columns: list[Cells], lines: list[int], attributes: list[Attribute], name: str, **about: Any
+) -> Table:
+    """Name the columns and check their labels. `about` holds further fields of the `Table`."""
+    named = dict(zip(header_names((each.name for each in attributes), name), columns, strict=True))
+    table = Table(name, columns=named, locate=lambda record: f"line {lines[record]:,}", **about)
+    for column, attribute in zip(named, attributes, strict=True):
+        if attribute.kind == "nominal" and column in table.label:
+            _check_classes(named[column], attribute, table)
+        # Categories of 0 and 1 alone serve as numbers.
+        if attribute.kind == "text" or not set(attribute.values) <= {"0", "1"}:
+            table.text += (column,)
+        if attribute.kind == "ignore":
+            table.ignored[column] = "is marked as ignored"
+    return table
 
 
-def trim_cells(cells: Cells) -> Cells:
-    return without(as_strings(cells), ["?", "<null>"])
-
-
-def cast_cells(cells: Cells, lines: Sequence[int], attribute: Attribute, name: str) -> Cells:
+def _cast(cells: Cells, lines: list[int], attribute: Attribute, name: str) -> Cells:
     """Return trimmed cells as their attribute declares them: as numbers, or else as text."""
     if attribute.kind != "numeric":
         return cells
@@ -107,26 +110,15 @@ def cast_cells(cells: Cells, lines: Sequence[int], attribute: Attribute, name: s
     )
 
 
-def declared_text(attributes: Sequence[Attribute]) -> tuple[str, ...]:
-    """Name the attributes that are categories or text. Those of 0 and 1 alone serve as numbers."""
-    return tuple(
-        attribute.name
-        for attribute in attributes
-        if attribute.kind == "text"
-        or (attribute.kind == "nominal" and not set(attribute.values) <= {"0", "1"})
-    )
-
-
-def check_declared(cells: Cells, lines: Sequence[int], attribute: Attribute, name: str) -> None:
+def _check_classes(cells: Cells, attribute: Attribute, table: Table) -> None:
     """Refuse a class that the header does not list: a typo, or the end of a truncated file."""
-    if attribute.kind == "nominal":
-        known = {_comparable(value) for value in attribute.values}
-        for value in cells.drop_null().unique().to_pylist():
-            if value and _comparable(value) not in known:
-                raise InputError(
-                    f"{name}, line {lines[pc.index(cells, value).as_py()]:,}: {quoted(value)} is "
-                    f"not among the declared values of {attribute.name!r}. Correct or declare it."
-                )
+    known = {_comparable(value) for value in attribute.values}
+    for value in cells.drop_null().unique().to_pylist():
+        if value and _comparable(value) not in known:
+            raise InputError(
+                f"{table.place(pc.index(cells, value).as_py())}: {quoted(value)} is not among the "
+                f"declared values of {attribute.name!r}. Correct or declare it."
+            )
 
 
 def _comparable(value: str) -> str | float:
