@@ -1,17 +1,15 @@
 """The field's benchmark sets, by name."""
 
-from __future__ import annotations
-
 from importlib import resources
-from typing import TYPE_CHECKING
 
+import numpy as np
+import pandas as pd
+
+from bagwise.data.dataset import Dataset
+from bagwise.datasets.birds import one_species, read_birds
 from bagwise.datasets.files import fetch, homes, manifest
 from bagwise.errors import InputError, did_you_mean
-
-if TYPE_CHECKING:
-    import pandas as pd
-
-    from bagwise.data.dataset import Dataset
+from bagwise.io.read import read
 
 _SPECIES = {"brown_creeper": 0, "winter_wren": 1}
 _WEB_TRAINING_BAGS = 75
@@ -33,11 +31,6 @@ def load(name: str) -> Dataset:
     name : str
         One of `names()`, in any letter case.
     """
-    import numpy as np
-
-    from bagwise.datasets.birds import one_species, read_birds
-    from bagwise.io.read import read
-
     if (key := name.strip().lower()) not in names():
         raise InputError(f"There is no benchmark called {name!r}. {did_you_mean(name, names())}")
     if key == "birds" or key in _SPECIES:
@@ -53,8 +46,6 @@ def load(name: str) -> Dataset:
 
 def published() -> pd.DataFrame:
     """Return the two papers' printed figures: paper, dataset, method, accuracy, sd and f1."""
-    import pandas as pd
-
     with resources.files("bagwise.datasets").joinpath("published.csv").open("rb") as file:
         return pd.read_csv(file)
 
@@ -71,8 +62,6 @@ def _find_messidor() -> str:
 
 def _restore_web(dataset: Dataset) -> None:
     """Restore the word counts, which the files scale apart for training and test, and the split."""
-    import numpy as np
-
     bags = dataset.bags.load()
     border = bags.values.indptr[bags.offsets[_WEB_TRAINING_BAGS]]
     for part in np.split(bags.values.data, [border]):

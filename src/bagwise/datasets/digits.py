@@ -1,6 +1,7 @@
 """Bags of the handwritten digits that come with scikit-learn."""
 
 import numpy as np
+from sklearn.datasets import load_digits
 
 from bagwise.data.bags import Bags
 from bagwise.data.dataset import Dataset
@@ -35,8 +36,6 @@ def digit_bags(
     >>> [int(labels.any()) for labels in data.instance_labels] == data.y.tolist()
     True
     """
-    from sklearn.datasets import load_digits
-
     if digit not in range(10) or bags < 2 or not 1 <= sizes[0] <= sizes[1]:
         raise InputError(
             "Expected a digit from 0 to 9, at least 2 bags, and the least and most images in a "

@@ -8,6 +8,8 @@ from functools import cache
 from importlib import resources
 from pathlib import Path
 
+import platformdirs
+
 from bagwise.errors import InputError
 
 HOST = "https://raw.githubusercontent.com"
@@ -40,10 +42,8 @@ def manifest() -> dict[str, list[Remote]]:
 
 def homes() -> list[Path]:
     """List the folders to look in. Downloads go to the last."""
-    from platformdirs import user_cache_path
-
     named = os.environ.get("BAGWISE_DATA")
-    return [*([Path(named).expanduser()] if named else []), user_cache_path("bagwise")]
+    return [*([Path(named).expanduser()] if named else []), platformdirs.user_cache_path("bagwise")]
 
 
 def fetch(folder: str) -> list[Path]:

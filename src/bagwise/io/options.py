@@ -1,15 +1,11 @@
 """What a caller may say about how a source is to be read."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, fields
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 from bagwise.errors import InputError, did_you_mean, listed
-
-if TYPE_CHECKING:
-    from bagwise.io.table.table import Table
+from bagwise.io.table.table import Table
 
 _CHOICES = {"aggregate": ("mean", "median"), "decimal": (".", ","), "dates": ("dmy", "mdy")}
 # These describe one file, and the next file may differ.
@@ -81,9 +77,8 @@ class ReadOptions:
     def roles(self) -> dict[str, str]:
         """The columns that say something about a bag, each with what it says."""
         named = {self.time: "time", self.split: "split", self.group: "group"}
-        return {name: role for name, role in named.items() if name} | dict.fromkeys(
-            self.label, "label"
-        )
+        named |= dict.fromkeys(self.label, "label")
+        return {name: role for name, role in named.items() if name}
 
     def remembered(self) -> dict[str, Any]:
         """Return the keywords that give new data the same layout, as JSON values."""

@@ -16,6 +16,8 @@ from bagwise.errors import InputError, did_you_mean
 
 HEAD_BYTES = 2**16
 MOST_UNZIPPED_BYTES = 2**32
+_ENCODINGS = ("utf-8", "windows-1252", "latin-1")  # tried where there is no byte-order mark
+_BLANK = b"\xef\xbb\xbf\xff\xfe\0 \t\r\n"  # byte-order marks and white space
 
 
 @dataclass(frozen=True)
@@ -27,14 +29,8 @@ class Source:
     data: bytes = field(default=b"", repr=False)
 
     @classmethod
-    def can_open(cls, given: Any) -> bool:
-        return isinstance(given, cls | str | os.PathLike) or callable(getattr(given, "read", None))
-
-    @classmethod
     def of(cls, given: Any) -> Self:
         """Open a path, "-" for standard input, or an open file."""
-        if isinstance(given, cls):
-            return given
         if hasattr(given, "read"):
             data = given.read()
             name = str(getattr(given, "name", "the input"))
@@ -43,9 +39,7 @@ class Source:
             source = cls("standard input", data=sys.stdin.buffer.read())
         elif (source := cls._of_path(os.fspath(given))).is_folder:
             return source
-        if len(source.head) < HEAD_BYTES and not source.head.strip(
-            b"\xef\xbb\xbf\xff\xfe\0 \t\r\n"
-        ):
+        if len(source.head) < HEAD_BYTES and not source.head.strip(_BLANK):
             raise InputError(f"{source.name} is empty. Check the step that was to write it.")
         return source
 
@@ -114,11 +108,14 @@ class Source:
 
         With `size`, return only the whole lines within the first `size` bytes.
         """
+        from bs4.dammit import UnicodeDammit
+
         data = self.head if size == HEAD_BYTES else self.read(size)
         if len(data) == size and (end := max(data.rfind(b"\n"), data.rfind(b"\r"))) > 0:
             # In UTF-16 and UTF-32 a line end takes several bytes.
             data = data[: end - end % 4 if b"\0" in data else end]
-        text = decoded(data).lstrip("\ufeff")
+        text = UnicodeDammit(data, user_encodings=_ENCODINGS).unicode_markup or ""
+        text = text.lstrip("\ufeff")
         return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
 
     def utf8(self) -> bytes:
@@ -149,14 +146,6 @@ class Source:
             return io.BytesIO(self.data) if self.path is None else self.path.open("rb")
         except OSError as error:
             raise InputError(f"Cannot read {self.name}: {error.strerror}.") from error
-
-
-def decoded(data: bytes) -> str:
-    """Decode text as its byte-order mark says, else as UTF-8, else as Windows-1252."""
-    from bs4.dammit import UnicodeDammit
-
-    encodings = ["utf-8", "windows-1252", "latin-1"]
-    return UnicodeDammit(data, user_encodings=encodings).unicode_markup or ""
 
 
 def truncated(name: str, sign: str) -> InputError:

@@ -8,9 +8,12 @@ from contextlib import suppress
 from pathlib import Path
 from typing import IO, Any
 
+import orjson
 import pandas as pd
+import pyarrow as pa
 
 from bagwise.atomic import replacing
+from bagwise.data.strings import cells_of
 from bagwise.errors import InputError, listed
 from bagwise.io.formats import find_format
 from bagwise.io.source import Source
@@ -77,7 +80,10 @@ def write_table(frame: pd.DataFrame, path: PathLike | None, inputs: Iterable[Any
     opener: Any = gzip.open if os.fspath(path).lower().endswith(".gz") else open
     with replacing(path) as scratch, opener(scratch, "wb") as file:
         if suffix == ".parquet":
-            _write_parquet(frame, file)
+            from pyarrow import parquet
+
+            columns = [cells_of(column) for _, column in frame.items()]
+            parquet.write_table(pa.table(columns, names=list(map(str, frame.columns))), file)
         elif suffix in (".jsonl", ".ndjson"):
             _write_json_lines(frame, file)
         else:
@@ -85,19 +91,7 @@ def write_table(frame: pd.DataFrame, path: PathLike | None, inputs: Iterable[Any
             _escape_formulas(frame).to_csv(file, sep=separator, index=False, lineterminator="\n")
 
 
-def _write_parquet(frame: pd.DataFrame, file: IO[bytes]) -> None:
-    import pyarrow as pa
-    from pyarrow import parquet
-
-    from bagwise.data.strings import cells_of
-
-    columns = [cells_of(column) for _, column in frame.items()]
-    parquet.write_table(pa.table(columns, names=list(map(str, frame.columns))), file)
-
-
 def _write_json_lines(frame: pd.DataFrame, file: IO[bytes]) -> None:
-    import orjson
-
     def plain(value: Any) -> str | None:
         return None if pd.isna(value) else str(value)
 

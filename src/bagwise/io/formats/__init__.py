@@ -1,5 +1,6 @@
 """The formats that `read` knows. A format is a file in this folder and a line in `FORMATS`."""
 
+import os
 from typing import Any
 
 import pandas as pd
@@ -69,7 +70,8 @@ FORMATS: list[Format] = [
 
 def find_format(given: Any) -> tuple[Format, Any]:
     """Return the format of a path, an open file or an object, and the source for its reader."""
-    source = Source.of(given) if Source.can_open(given) else given
+    is_stream = callable(getattr(given, "read", None)) and not isinstance(given, Source)
+    source = Source.of(given) if is_stream or isinstance(given, str | os.PathLike) else given
     for format in FORMATS:
         if isinstance(source, format.takes) and format.recognises(source):
             return format, source

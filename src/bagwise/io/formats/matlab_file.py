@@ -13,6 +13,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from scipy import sparse
+from scipy.io import loadmat
 
 from bagwise.errors import InputError
 from bagwise.io.source import Source, damaged, truncated
@@ -28,8 +29,6 @@ _PLAIN_PARTS = {_CELL: 0, _STRUCT: 2, _OBJECT: 3, _SPARSE: 3, _FUNCTION: 0}
 
 
 def load_variables(source: Source) -> dict[str, Any]:
-    from scipy.io import loadmat
-
     data = source.read()
     if data.startswith(b"MATLAB 7.3"):
         raise InputError(
@@ -86,9 +85,8 @@ def _elements(data: memoryview, order: str) -> Iterator[tuple[int, memoryview]]:
     while at < len(data):
         kind, size = struct.unpack_from(f"{order}II", data, at)
         # A small element packs its size, its type and its content into eight bytes.
-        kind, size, start = (
-            (kind & 0xFFFF, kind >> 16, at + 4) if kind >> 16 else (kind, size, at + 8)
-        )
+        start = at + 4 if kind >> 16 else at + 8
+        kind, size = kind & 0xFFFF, kind >> 16 or size
         if start + size > len(data) or (start == at + 4 and (size > 4 or kind == _MATRIX)):
             raise ValueError(f"an element declares {size:,} bytes that are not there")
         yield kind, data[start : start + size]

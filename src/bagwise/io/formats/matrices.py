@@ -90,9 +90,8 @@ def _choose_columns(
     left_out = dict.fromkeys(drop, "was dropped on request")
     if not options.for_model and not sparse.issparse(values):
         first = np.sort(values[:32], axis=0)
-        for at in np.flatnonzero(
-            (first[1:] != first[:-1]).all(0) & (first == first.round()).all(0)
-        ):
+        distinct, whole = (first[1:] != first[:-1]).all(0), (first == first.round()).all(0)
+        for at in np.flatnonzero(distinct & whole):
             if str(at) not in keep and counts_rows(values[:, at]):
                 left_out[str(at)] = ROW_COUNTER
     if len(left_out) >= width:

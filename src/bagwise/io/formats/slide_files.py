@@ -65,7 +65,11 @@ class SlideFile:
             compressed = file is not None and features.compression is not None
             for start in range(0 if compressed else max(shape[0] - 1, 0), shape[0], _CHECKED_ROWS):
                 np.asarray(features[..., start : start + _CHECKED_ROWS, :])
-            offset = _offset(features, file)
+            if file is None:
+                plain = isinstance(features, np.memmap) and features.flags.c_contiguous
+                offset = features.offset if plain else None
+            else:  # A link may lead to another file, in which an offset means something else.
+                offset = features.id.get_offset() if features.file == file else None
         return cls(path.resolve(), shape[0], shape[1], dtype.str, offset, has_coords, _stamp(path))
 
     def read(self, rows: Rows, out: np.ndarray) -> None:
@@ -99,15 +103,6 @@ def _stamp(path: Path) -> tuple[int, int]:
     except FileNotFoundError as error:
         raise InputError(f"{path} is missing. A worker must see it at the same path.") from error
     return status.st_size, status.st_mtime_ns
-
-
-def _offset(features: Any, file: Any) -> int | None:
-    if file is not None:
-        # A link may lead to another file, in which an offset means something else.
-        return features.id.get_offset() if features.file == file else None
-    return (
-        features.offset if isinstance(features, np.memmap) and features.flags.c_contiguous else None
-    )
 
 
 @contextmanager

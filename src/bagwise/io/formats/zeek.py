@@ -1,7 +1,6 @@
 """Zeek's `http.log`, tab-separated or as JSON lines."""
 
 import re
-from collections.abc import Iterator
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -28,21 +27,23 @@ def read_zeek(source: Source, options: ReadOptions) -> Dataset:
     tabbed = content.startswith(b"#")
     log = _tabbed(content, source.name) if tabbed else _json(source)
     del content
-    if not {"ts", "uri"} <= set(log.column_names) and len(log):
+    if not len(log):
+        raise InputError(f"{source.name} has a header but no connections.")
+    if not {"ts", "uri"} <= set(log.column_names):
         raise InputError(
             f"{source.name} is a Zeek log, but not http.log: it has no ts and uri fields. To learn "
             "from another log, have Zeek write it as JSON and name a field with --bag."
         )
-    if not len(log):
-        raise InputError(f"{source.name} has a header but no connections.")
     return read_traffic(log, options, source.name, "Zeek http.log" + ("" if tabbed else " (JSON)"))
 
 
 def _tabbed(content: bytes, name: str) -> pa.Table:
     """Parse a tab-separated log as text. Rotated logs that were joined may differ in columns."""
-    header, tables = dict(_DEFAULTS), []
-    for comments, start, stop in _sections(content):
-        for line in comments.decode().splitlines():
+    header, tables, stop = dict(_DEFAULTS), [], 0
+    while comments := _COMMENTS.match(content, stop):
+        start = comments.end()
+        stop = content.find(b"\n#", start) + 1 or len(content)
+        for line in comments.group().decode().splitlines():
             key, value = [*re.split(r"[ \t]|(?<=\w)(?=\W)", line[1:].strip(), maxsplit=1), ""][:2]
             header[key] = _unescape(value) if key == "separator" else value
         if stop > start:
@@ -53,14 +54,6 @@ def _tabbed(content: bytes, name: str) -> pa.Table:
         return pa.concat_tables(tables, promote_options="default") if tables else pa.table({})
     except pa.ArrowException as error:
         raise damaged(name, "Zeek", "its headers give one field different types") from error
-
-
-def _sections(content: bytes) -> Iterator[tuple[bytes, int, int]]:
-    """Yield each run of comment lines, with the start and the end of the rows after it."""
-    position = 0
-    while comments := _COMMENTS.match(content, position):
-        position = content.find(b"\n#", comments.end()) + 1 or len(content)
-        yield comments.group(), comments.end(), position
 
 
 def _section(content: bytes, start: int, stop: int, header: dict[str, str], name: str) -> pa.Table:
@@ -122,9 +115,8 @@ def _json(source: Source) -> pa.Table:
     for name, column in zip(names, records.fields(names), strict=True):
         if (column.types == LIST).any():
             offsets, items = column.items()
-            columns[name] = pa.LargeListArray.from_arrays(
-                offsets, _unescape_cells(items.text.strings())
-            )
+            cells = _unescape_cells(items.text.strings())
+            columns[name] = pa.LargeListArray.from_arrays(offsets, cells)
         else:
             columns[name] = _unescape_cells(column.text.strings())
     return pa.table(columns)

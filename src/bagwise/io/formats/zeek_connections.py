@@ -12,24 +12,15 @@ from bagwise.io.options import ReadOptions
 from bagwise.io.table.names import no_column
 from bagwise.preprocessing import urls
 from bagwise.preprocessing.parsing.dates import parse_dates, unix_seconds
-from bagwise.preprocessing.parsing.names import find
+from bagwise.preprocessing.parsing.names import find, find_all
 from bagwise.preprocessing.parsing.numbers import parse_plain
 
-#: The fields that describe a connection. Any other may hold a credential, an id or a label.
-_FEATURES = (
-    "method",
-    "id.resp_p",
-    "trans_depth",
-    "version",
-    "user_agent",
-    "referrer",
-    "request_body_len",
-    "response_body_len",
-    "status_code",
-    "info_code",
-)
+_REQUEST = ("method", "id.resp_p", "trans_depth", "version", "user_agent", "referrer")
+_OUTCOME = ("request_body_len", "response_body_len", "status_code", "info_code")
 _LISTS = ("orig_mime_types", "resp_mime_types", "tags")
 _GAP = "log_gap"  # log(1 + seconds since the connection before it in its bag)
+#: The fields that describe a connection. Any other may hold a credential, an id or a label.
+_FEATURES = ("url", _GAP, *_REQUEST, *_OUTCOME, *_LISTS)
 _REASONS = {
     "ts": "is the time",
     "host": "is part of url",
@@ -81,37 +72,28 @@ class Connections:
 
     def record(self, options: ReadOptions, gaps: np.ndarray) -> tuple[Record, dict[str, str]]:
         """Return the features of each connection, and why each other column is left out."""
-        known = [*dict.fromkeys(["url", _GAP, *_FEATURES, *_LISTS, *self.log.column_names])]
-        chosen: dict[str, set[str]] = {"keep": set(), "drop": set()}
-        for option, given in chosen.items():
-            for name in getattr(options, option):
-                if (found := find(name, known)) is None and not options.for_model:
-                    hint = did_you_mean(name, known)
-                    raise InputError(f"{self.name} has no field {name!r} for --{option}. {hint}")
-                given.add(found or name)
-        if secret := next(filter(_is_credential, chosen["keep"]), None):
+        known = list(dict.fromkeys([*_FEATURES, *self.log.column_names]))
+        keep = {self._find(name, known, "keep", options) for name in options.keep}
+        drop = {self._find(name, known, "drop", options) for name in options.drop}
+        if secret := next(filter(_is_credential, keep), None):
             raise InputError(f"{secret!r} holds credentials, which are never features.")
-        if chosen["drop"] & {"host", "uri"}:
+        if drop & {"host", "uri"}:
             raise InputError("host and uri are used as one field. To leave it out, drop url.")
-        reasons = {
-            name: "holds credentials"
-            if _is_credential(name)
-            else _REASONS.get(name, "is not one of the fields that describe a connection")
-            for name in known
-            if name not in {"url", _GAP, *_FEATURES, *_LISTS, *chosen["keep"]}
-        }
-        reasons |= dict.fromkeys(chosen["drop"], "was dropped on request")
-        reasons |= {find(n, known) or "": f"is the {role}" for n, role in options.roles.items()}
-        names = [
-            name for name in [*known, *sorted(chosen["keep"] - {*known})] if name not in reasons
-        ]
-        numbers = (
-            Numbers(gaps[:, None], (_GAP,))
-            if _GAP in names
-            else Numbers(np.empty((len(gaps), 0)), ())
-        )
-        fields = {name: self._field(name) for name in names if name != _GAP}
-        return Record(numbers, fields), {name: why for name, why in reasons.items() if name}
+        roles = find_all(options.roles, known)
+        reasons = {name: _reason(name) for name in known if name not in {*_FEATURES, *keep}}
+        reasons |= dict.fromkeys(drop, "was dropped on request")
+        reasons |= {found: f"is the {options.roles[n]}" for n, found in roles.items()}
+        names = [name for name in [*known, *sorted(keep - {*known})] if name not in reasons]
+        numbers = Numbers(gaps[:, None], (_GAP,))
+        if _GAP not in names:
+            numbers = Numbers(np.empty((len(gaps), 0)), ())
+        return Record(numbers, {name: self._field(name) for name in names if name != _GAP}), reasons
+
+    def _find(self, name: str, known: list[str], option: str, options: ReadOptions) -> str:
+        if (found := find(name, known)) is None and not options.for_model:
+            hint = did_you_mean(name, known)
+            raise InputError(f"{self.name} has no field {name!r} for --{option}. {hint}")
+        return found or name
 
     def _field(self, name: str) -> Node:
         """Return one feature. Numbers stay text, so the schema can tell codes from amounts."""
@@ -130,6 +112,12 @@ class Connections:
         if pa.types.is_large_list(cells.type):
             return pc.binary_join(cells, pa.scalar(",", pa.large_string()))
         return cells
+
+
+def _reason(name: str) -> str:
+    if _is_credential(name):
+        return "holds credentials"
+    return _REASONS.get(name, "is not one of the fields that describe a connection")
 
 
 def _is_credential(name: str) -> bool:
