@@ -2,10 +2,12 @@
 
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, fields
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from bagwise.errors import InputError, did_you_mean, listed
-from bagwise.io.table.table import Table
+
+if TYPE_CHECKING:  # `io.table` imports this module.
+    from bagwise.io.table.table import Table
 
 _CHOICES = {"aggregate": ("mean", "median"), "decimal": (".", ","), "dates": ("dmy", "mdy")}
 # These describe one file, and the next file may differ.
@@ -18,7 +20,7 @@ class SecondTable:
 
     name: str
     #: Parses the table afresh. The columns named, or all if given `True`, stay text.
-    read: Callable[[Collection[str] | bool], Table]
+    read: Callable[[Collection[str] | bool], "Table"]
 
     def __str__(self) -> str:
         return self.name
