@@ -111,3 +111,9 @@ def test_faults_in_a_second_table(tmp_path, content, message):
     (path := tmp_path / "labels.csv").write_text(content)
     with pytest.raises(bw.InputError, match=message):
         read(DATA, labels=path)
+
+
+def test_short_split_words_get_their_standard_spelling_and_are_no_feature():
+    content = "bag,x,s,label\na,1,trn,1\nb,2,TST,0\nc,4,holdout,0\nd,3,val,1\n"
+    assert read(content, split="s").split.tolist() == ["train", "test", "test", "val"]
+    assert "--split" in read(content).left_out["s"]

@@ -297,3 +297,9 @@ def test_opaque_tokens(pattern, opaque):
     values = [pattern.format(at) for at in range(10, 50)]
     assert holds_ids(Text.of(values)) == opaque
     assert not holds_ids(Text.of(values * 3))
+
+
+def test_mostly_zero_inner_numbers_have_a_name_for_each_feature():
+    bags = bags_from_records([{"a": {"n": 3 * (at % 20 == 0)}} for at in range(100)])
+    values, names = Schema.fit(bags).named_features(bags)
+    assert (values.shape, names) == ((100, 2), ["a.n", "length of the row"])

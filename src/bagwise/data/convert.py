@@ -19,7 +19,8 @@ def as_bags(given: Any) -> BagSource:
     """Pack a list of 2-D arrays, sparse matrices, DataFrames or JSON-like records."""
     if isinstance(given, BagSource):
         return given
-    if isinstance(given, pd.DataFrame) or sparse.issparse(given) or _is_matrix(given):
+    is_matrix = isinstance(given, np.ndarray) and given.ndim == 2 and given.dtype != object
+    if isinstance(given, pd.DataFrame) or sparse.issparse(given) or is_matrix:
         raise InputError(
             "Got one table, but bags are a list of tables. To group its rows, use "
             "Bags.from_table(frame, bag=COLUMN) or Bags(values, offsets)."
@@ -37,10 +38,6 @@ def as_bags(given: Any) -> BagSource:
     if any(_is_record(item) for item in items):
         return bags_from_records(items)
     return _from_matrices(items)
-
-
-def _is_matrix(given: Any) -> bool:
-    return isinstance(given, np.ndarray) and given.ndim == 2 and given.dtype != object
 
 
 def _is_record(item: Any) -> bool:

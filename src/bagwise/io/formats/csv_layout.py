@@ -146,7 +146,8 @@ def _separator(text: str) -> str:
     scores: dict[str, int] = {}
     for separator in _SEPARATORS + " ":
         rows = list(islice(rows_of(text, separator), 50)) if separator in text else []
-        if separator == " " and (scores or not _mostly_numbers(rows[-1:])):
+        last = rows[-1].cells if rows else []
+        if separator == " " and (scores or 2 * sum(map(is_number, last)) < len(last)):
             break
         if rows and (width := _width(rows)) > 1:
             trailing = any(len(row.cells) == width and not row.cells[-1] for row in rows)
@@ -155,10 +156,6 @@ def _separator(text: str) -> str:
             if 2 * score >= len(rows) or len(rows[-1].cells) == width > 2:
                 scores[separator] = score
     return max(scores, key=scores.__getitem__, default=",")
-
-
-def _mostly_numbers(rows: list[Row]) -> bool:
-    return any(2 * sum(map(is_number, row.cells)) >= len(row.cells) for row in rows)
 
 
 def _first_row(rows: list[Row], wanted: Collection[str]) -> tuple[int, bool]:

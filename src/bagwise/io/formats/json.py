@@ -81,7 +81,8 @@ def _unwrapped(
     if key is None and not options.for_model:
         # One record is nothing to learn from, so this object may hold the records.
         is_record = {*options.label, options.id} & document.keys()
-        lists = [] if is_record else [key for key in document if _holds_records(document[key])]
+        long = [key for key, one in document.items() if isinstance(one, list) and len(one) > 1]
+        lists = [] if is_record else [key for key in long if isinstance(document[key][0], dict)]
         if len(document) > 1 and all(isinstance(value, dict) for value in document.values()):
             key = _EVERY_KEY
         elif len(lists) == 1:
@@ -99,10 +100,6 @@ def _unwrapped(
     if key is not None and not options.for_model:
         raise InputError(f"{name} has no list {key!r} for --records. {did_you_mean(key, document)}")
     return values, None, options
-
-
-def _holds_records(value: Any) -> bool:
-    return isinstance(value, list) and len(value) > 1 and isinstance(value[0], dict)
 
 
 class _Reading:

@@ -14,6 +14,7 @@ from bagwise.preprocessing.fields.categories import Vocabulary, plain_text
 from bagwise.preprocessing.fields.column import Column, joined
 from bagwise.preprocessing.fields.features import Features, Field
 from bagwise.preprocessing.fields.text import add_character_shares, rows_of_levels
+from bagwise.preprocessing.parsing.cells import without
 from bagwise.saved import saved
 
 SEPARATORS = {"host": ".", "path": "/", "query": "&"}
@@ -80,9 +81,8 @@ def host_names_bags(column: Column) -> bool:
     filled = hosts.codes >= 0
     codes = strings.respelled(hosts, urls.registrable_domains).codes[filled]
     together = np.diff(column.bags[filled]) == 0
-    return (
-        len(codes) > 1 and together.mean() > 0.3 and (np.diff(codes) == 0)[together].mean() > 0.95
-    )
+    alike = np.diff(codes) == 0
+    return len(codes) > 1 and together.mean() > 0.3 and alike[together].mean() > 0.95
 
 
 def _fine_blocks(parts: urls.Urls) -> list[Matrix]:
@@ -99,7 +99,7 @@ def _fine_blocks(parts: urls.Urls) -> list[Matrix]:
 
 
 def _schemes(text: Text, parts: urls.Urls) -> Text:
-    coded = Text.of(pc.if_else(pc.equal(parts.scheme, ""), None, parts.scheme))
+    coded = Text.of(without(parts.scheme, [""]))
     return Text(strings.per_row(text, coded.codes, -1), coded.levels)
 
 
