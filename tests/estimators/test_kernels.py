@@ -15,10 +15,8 @@ from bagwise.estimators import kernel_ridge
 from bagwise.estimators.auto.kernel_basis import Basis
 from bagwise.estimators.stacking import Blend
 from bagwise.estimators.targets import Targets
-from bagwise.tasks.binary import LogisticLoss
+from bagwise.tasks.loss import LogisticLoss, SoftmaxLoss, SquaredLoss
 from bagwise.tasks.metrics import calibration_error
-from bagwise.tasks.multiclass import SoftmaxLoss
-from bagwise.tasks.regression import SquaredLoss
 from bagwise.tasks.thresholds import rare_class_lifts
 
 LOSSES = {"binary": LogisticLoss(), "multiclass": SoftmaxLoss(), "regression": SquaredLoss()}

@@ -1,5 +1,7 @@
 """The `bagwise` command. Each command imports what it needs only when it runs."""
 
+import atexit
+import gc
 import io
 import sys
 from typing import Annotated
@@ -54,4 +56,8 @@ app.add_typer(papers, name="benchmark")
 def main(arguments: list[str] | None = None) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")  # as in every file that is written
+    # Importing PyTorch and scikit-learn makes millions of objects that live to the end. Searching
+    # them for garbage, then and again at exit, would take a fifth of a short command's time.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     app(arguments, prog_name="bagwise")

@@ -12,15 +12,13 @@ from bagwise.data.examples import Examples
 from bagwise.data.folds import assign_folds
 from bagwise.errors import InputError, listed
 from bagwise.preprocessing.parsing.dates import choose_order, parse_dates
-from bagwise.preprocessing.parsing.identifiers import SIDES, SPLIT_WORDS
+from bagwise.preprocessing.parsing.identifiers import SPLIT_WORDS
 from bagwise.tasks.base import Task
 
 Split = tuple[np.ndarray, np.ndarray]
 
 _MOST_BAGS_FOR_TEN_FOLDS = 1000
 _TIME_FOLDS = 4
-_ROLES = dict.fromkeys(SPLIT_WORDS, "validation") | SIDES
-_ROLES |= {"trn": "train", "tst": "test", "holdout": "test"}
 
 
 @dataclass
@@ -117,7 +115,7 @@ def by_time(
 def given(examples: Examples, split: np.ndarray) -> Plan:
     """Follow `split`: "train" or "test" for each bag, or the name of the fold that tests it."""
     names = pd.Series(split, dtype="string").str.strip().str.casefold().replace("", None)
-    roles = names.map(_ROLES).fillna("").to_numpy()
+    roles = names.map(SPLIT_WORDS).fillna("").to_numpy()
     known = names.notna().to_numpy()
     notes = []
     if not known.all():
