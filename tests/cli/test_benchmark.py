@@ -8,8 +8,8 @@ from samples import planted_bags
 
 from bagwise import Dataset, InputError
 from bagwise.data.convert import as_bags
-from bagwise.data.examples import Examples
 from bagwise.estimators.embedding.embedder import BagEmbedder
+from bagwise.preprocessing.examples import Examples
 from bagwise.reproduce import embeddings, rie
 
 RIE = "benchmark rie --sets musk1,fox,messidor --folds 2 -o out"

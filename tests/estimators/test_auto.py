@@ -12,9 +12,9 @@ from scipy import sparse
 
 import bagwise as bw
 from bagwise.data.convert import as_bags
-from bagwise.data.examples import Examples
 from bagwise.estimators.auto import kernels as kernel_model
 from bagwise.estimators.auto import part, parts
+from bagwise.preprocessing.examples import Examples
 from bagwise.tasks.metrics import calibration_error, roc_auc
 
 

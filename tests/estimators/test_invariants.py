@@ -22,7 +22,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
 import bagwise as bw
-from bagwise.data.examples import Examples
+from bagwise.preprocessing.examples import Examples
 
 BAGS, Y = planted_bags(24, width=4)
 NEW, _ = planted_bags(7, width=4, seed=1)

@@ -8,12 +8,12 @@ from sklearn.metrics import r2_score
 from sklearn.svm import LinearSVC
 
 import bagwise as bw
-from bagwise.data.examples import Examples
 from bagwise.estimators.auto import parts, pooled_features, pooled_models, trees
 from bagwise.estimators.auto.part import Split
 from bagwise.estimators.auto.pooled_fields import PooledFields
 from bagwise.estimators.auto.sparse_linear import fit_linear, outputs_of
 from bagwise.estimators.targets import Targets
+from bagwise.preprocessing.examples import Examples
 from bagwise.tasks.binary import Binary, LogisticLoss
 
 

@@ -13,8 +13,8 @@ from sklearn.metrics import r2_score, roc_auc_score
 from sklearn.model_selection import GridSearchCV
 
 import bagwise as bw
-from bagwise.data.examples import Examples
 from bagwise.nn.pooling import POOLINGS
+from bagwise.preprocessing.examples import Examples
 
 BAGS, Y = planted_bags(80, shift=6)
 NEW, TRUTH = planted_bags(60, seed=1, shift=6)

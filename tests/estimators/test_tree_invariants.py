@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from samples import varied_records
 
 import bagwise as bw
-from bagwise.data.examples import Examples
+from bagwise.preprocessing.examples import Examples
 
 RECORDS, Y = varied_records()
 NAMES = ["auto", "auto-regressor", "attention", "embed-magnet", "embed-mean", "clusterer"]

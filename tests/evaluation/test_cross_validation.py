@@ -12,8 +12,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
 from bagwise import InputError, cross_validate, make_model
-from bagwise.data.examples import Examples
 from bagwise.evaluation.cross_validation import Folds
+from bagwise.preprocessing.examples import Examples
 from bagwise.tasks.registry import fit_task
 
 BAGS, Y = planted_bags(60, shift=2.5)

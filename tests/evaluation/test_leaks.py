@@ -6,9 +6,9 @@ from scipy import sparse
 
 import bagwise as bw
 from bagwise.data.convert import as_bags
-from bagwise.data.examples import Examples
 from bagwise.evaluation.cross_validation import Folds
 from bagwise.evaluation.duplicates import find_duplicates
+from bagwise.preprocessing.examples import Examples
 
 
 def leaks(bags, y, **options):

@@ -1,6 +1,6 @@
 """Write the current format's files: `PYTHONPATH=tests python tests/model_files/make.py`.
 
-Run it once for each new format version. The files of a released version never change.
+Run it when a format version is released. The files of a released version never change.
 """
 
 import tempfile
@@ -135,10 +135,13 @@ def outputs(name, model):
     return found
 
 
-def on_disk(bags, folder):
-    for at, bag in enumerate(bags):
-        np.save(folder / f"{at:02}.npy", bag)
-    return bw.read(folder).bags
+def fitted(name, model, folder):
+    bags, y = inputs()[name.split("-")[0]]
+    if name.startswith("disk"):
+        for at, bag in enumerate(bags):
+            np.save(folder / f"{at:02}.npy", bag)
+        bags = bw.read(folder).bags
+    return model.fit(bags, y)
 
 
 if __name__ == "__main__":
@@ -147,8 +150,7 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
         for name, model in models().items():
             if not (path := folder / f"{name}.bagwise").exists():
-                bags, y = inputs()[name.split("-")[0]]
-                model.fit(on_disk(bags, Path(scratch)) if "disk" in name else bags, y).save(path)
+                fitted(name, model, Path(scratch)).save(path)
             found |= outputs(name, bw.load(path))
         for name, options in COMMANDS.items():
             table, path = Path(scratch, "visits.csv"), folder / f"{name}.bagwise"

@@ -11,7 +11,7 @@ import pytest
 from every_estimator import ESTIMATORS, named
 from hypothesis import given
 from hypothesis import strategies as st
-from model_files.make import COMMANDS, outputs, predicted
+from model_files.make import COMMANDS, fitted, models, outputs, predicted
 from safetensors import safe_open
 from safetensors.numpy import load_file, save_file
 from samples import planted_bags
@@ -49,6 +49,7 @@ def test_the_file_describes_itself(saved):
     assert bw.load(saved).get_params() == named("rie", hidden=4).get_params()
 
 
+RELEASED = {1}
 KEPT = sorted((Path(__file__).parents[1] / "model_files").glob("v*/*.bagwise"))
 
 
@@ -66,10 +67,14 @@ def test_files_of_every_format_version_still_give_their_outputs(path, tmp_path):
             np.testing.assert_array_equal(found, expected[key], err_msg=key)
 
 
-def test_no_saved_class_lacks_a_kept_file():
+def test_no_saved_class_lacks_a_kept_file(tmp_path):
+    """Until the current format is released, the models that `make.py` would keep stand in."""
     for module in pkgutil.walk_packages(bw.__path__, "bagwise."):
         import_module(module.name)
-    described = json.dumps([Encoder().encode(bw.load(path)) for path in KEPT])
+    kept = [bw.load(path) for path in KEPT]
+    if model_file.FORMAT_VERSION not in RELEASED:
+        kept += [fitted(name, model, tmp_path) for name, model in models().items()]
+    described = json.dumps([Encoder().encode(model) for model in kept])
     assert set(re.findall(r'"class": "(\w+)"', described)) == set(CLASSES)
 
 
@@ -79,9 +84,9 @@ def test_no_migration_lacks_a_kept_file():
         assert all(f'"class": "{tag}"'.encode() in files for by_tag in tables for tag in by_tag)
 
 
-def test_every_format_version_has_kept_files():
+def test_every_released_format_has_kept_files():
     versions = {int(path.parent.name[1:]) for path in KEPT}
-    assert versions == set(range(1, model_file.FORMAT_VERSION))
+    assert versions == RELEASED >= set(range(1, model_file.FORMAT_VERSION))
 
 
 @given(data=st.data())

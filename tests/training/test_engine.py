@@ -12,8 +12,8 @@ from torch.nn import functional as F
 
 import bagwise as bw
 from bagwise import progress
-from bagwise.data.examples import Examples
 from bagwise.nn.pooling import POOLINGS
+from bagwise.preprocessing.examples import Examples
 from bagwise.preprocessing.schema import Schema
 from bagwise.training import cuda_graphs, loop, optim, stacking
 from bagwise.training.devices import explain_memory_errors

@@ -13,11 +13,11 @@ from numpy.testing import assert_allclose, assert_array_equal
 from slide_samples import slides, write_cohort
 
 import bagwise as bw
-from bagwise.data.examples import Examples
 from bagwise.estimators.auto import parts
 from bagwise.estimators.auto.matched_filter import MatchedFilter
 from bagwise.evaluation.clustering import agreement
 from bagwise.io.formats.slide_files import SlideFile
+from bagwise.preprocessing.examples import Examples
 from bagwise.training import workers
 
 TRAINS = [np.flatnonzero(np.arange(24) // 4 != fold) for fold in range(6)]

@@ -46,10 +46,10 @@ def evaluate(
     import pandas as pd
 
     from bagwise.cli import scores
-    from bagwise.data.examples import Examples
     from bagwise.evaluation.comparison import choose_metric, compare
     from bagwise.evaluation.cross_validation import Folds
     from bagwise.io.write import write_table
+    from bagwise.preprocessing.examples import Examples
 
     kinds = models.kinds_of(training.kind, reading, dataset)
     plan = Folds(

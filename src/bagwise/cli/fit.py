@@ -27,10 +27,10 @@ def fit(
     files.check_outputs(data, reading, others=[output])
     dataset, estimator_type = models.parse_labels(files.read_data(data, reading), task, reading)
 
-    from bagwise.data.examples import Examples
     from bagwise.evaluation import splits
     from bagwise.evaluation.labelled import drop_unlabelled
     from bagwise.evaluation.leaks import find_leaks
+    from bagwise.preprocessing.examples import Examples
     from bagwise.tasks.registry import fit_task
 
     kept, examples, notes = drop_unlabelled(Examples.of(dataset.bags, dataset.y, dataset.groups))

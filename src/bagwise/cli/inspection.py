@@ -55,9 +55,9 @@ def inspect(
 def _inspect_labels(
     dataset: "Dataset", task: str, reading: DataOptions, kinds: dict[str, str]
 ) -> dict[str, Any]:
-    from bagwise.data.examples import Examples
     from bagwise.evaluation.labelled import drop_unlabelled
     from bagwise.evaluation.leaks import find_leaks
+    from bagwise.preprocessing.examples import Examples
     from bagwise.tasks.registry import fit_task
 
     facts: dict[str, Any] = {"task": None, "classes": {}, "positive": None, "leaks": []}

@@ -10,12 +10,12 @@ from sklearn.base import BaseEstimator, clone
 from sklearn.exceptions import NotFittedError
 
 from bagwise import progress
-from bagwise.data.examples import Examples, checked_bags
 from bagwise.data.source import BagSource
 from bagwise.errors import InputError
 from bagwise.estimators import params
 from bagwise.estimators.registry import import_estimator
 from bagwise.persistence import model_file
+from bagwise.preprocessing.examples import Examples, checked_bags
 from bagwise.training.threads import one_blas_thread
 from bagwise.training.workers import run_all
 

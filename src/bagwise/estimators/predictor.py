@@ -9,10 +9,10 @@ import pandas as pd
 from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils import get_tags
 
-from bagwise.data.examples import Examples
 from bagwise.data.source import BagSource, chunk_rows, gathered
 from bagwise.estimators.base import BagEstimator
 from bagwise.estimators.explain.contributions import explain
+from bagwise.preprocessing.examples import Examples
 from bagwise.tasks.base import Task
 from bagwise.tasks.classification import Classification
 from bagwise.tasks.registry import fit_task

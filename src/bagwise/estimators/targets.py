@@ -6,9 +6,9 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from bagwise.data.examples import Examples
 from bagwise.data.folds import assign_folds
 from bagwise.data.segments import segment_sample
+from bagwise.preprocessing.examples import Examples
 from bagwise.tasks.base import Task
 from bagwise.tasks.loss import Loss
 

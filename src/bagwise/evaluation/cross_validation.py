@@ -12,7 +12,6 @@ from sklearn.base import clone
 from sklearn.utils import get_tags
 
 from bagwise import progress
-from bagwise.data.examples import Examples
 from bagwise.data.source import BagSource
 from bagwise.errors import InputError
 from bagwise.evaluation import fitting, splits
@@ -20,6 +19,7 @@ from bagwise.evaluation.intervals import OutOfFold
 from bagwise.evaluation.labelled import drop_unlabelled
 from bagwise.evaluation.leaks import find_leaks
 from bagwise.evaluation.splits import Plan, Split
+from bagwise.preprocessing.examples import Examples
 from bagwise.tasks.base import Task
 from bagwise.tasks.metrics import roc_auc
 from bagwise.tasks.registry import fit_task

@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 
 from bagwise.data.dataset import Dataset
-from bagwise.data.examples import Examples
 from bagwise.estimators.embedding.clusterer import BagClusterer
 from bagwise.estimators.embedding.embedder import SUPERVISED
 from bagwise.evaluation import clustering, splits
 from bagwise.evaluation.labelled import drop_unlabelled
+from bagwise.preprocessing.examples import Examples
 from bagwise.tasks.registry import fit_task
 
 _FEWEST_LABELLED = 10  # bags, below which none can be spared for a score

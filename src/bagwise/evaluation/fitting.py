@@ -10,8 +10,8 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import has_fit_parameter
 
 from bagwise import progress
-from bagwise.data.examples import Examples
 from bagwise.errors import InputError
+from bagwise.preprocessing.examples import Examples
 from bagwise.training.workers import run_all
 
 

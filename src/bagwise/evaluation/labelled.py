@@ -3,8 +3,8 @@
 import numpy as np
 import pandas as pd
 
-from bagwise.data.examples import Examples
 from bagwise.errors import InputError, listed
+from bagwise.preprocessing.examples import Examples
 
 
 def drop_unlabelled(everything: Examples) -> tuple[np.ndarray, Examples, list[str]]:

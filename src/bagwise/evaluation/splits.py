@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from bagwise.data.examples import Examples
 from bagwise.data.folds import assign_folds
 from bagwise.errors import InputError, listed
+from bagwise.preprocessing.examples import Examples
 from bagwise.preprocessing.parsing.dates import choose_order, parse_dates
 from bagwise.preprocessing.parsing.identifiers import SPLIT_WORDS
 from bagwise.tasks.base import Task

@@ -9,10 +9,10 @@ from sklearn.base import clone
 from sklearn.model_selection import ParameterGrid, StratifiedShuffleSplit
 
 from bagwise import datasets
-from bagwise.data.examples import Examples
 from bagwise.estimators.embedding.embedder import BagEmbedder
 from bagwise.evaluation import clustering
 from bagwise.evaluation.splits import Split, shuffled
+from bagwise.preprocessing.examples import Examples
 from bagwise.reproduce import tables
 from bagwise.reproduce.cells import Cell, Outcome, Run, choose
 from bagwise.tasks.registry import fit_task

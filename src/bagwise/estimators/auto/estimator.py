@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
-from bagwise.data.examples import Examples
 from bagwise.data.nodes import offsets_of
 from bagwise.data.segments import segment_max, segment_mean
 from bagwise.data.source import BagSource
@@ -18,6 +17,7 @@ from bagwise.estimators.params import Constraint
 from bagwise.estimators.predictor import Classifier, Predictor, Regressor
 from bagwise.estimators.stacking import Blend, calibrate
 from bagwise.estimators.targets import Targets
+from bagwise.preprocessing.examples import Examples
 from bagwise.preprocessing.schema import Schema
 from bagwise.saved import saved
 

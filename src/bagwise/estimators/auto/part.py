@@ -11,11 +11,11 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from bagwise import progress
-from bagwise.data.examples import Examples
 from bagwise.data.source import BagSource
 from bagwise.estimators.neural.base import fit_schema
 from bagwise.estimators.targets import Targets
 from bagwise.estimators.witness_class import witness_evidence
+from bagwise.preprocessing.examples import Examples
 from bagwise.preprocessing.schema import Schema
 from bagwise.tasks.base import Task
 from bagwise.training.workers import run_all

@@ -10,7 +10,6 @@ from scipy import sparse
 from sklearn.utils.extmath import randomized_svd
 
 from bagwise.data.bags import Bags
-from bagwise.data.examples import Examples
 from bagwise.data.nodes import Matrix, Numbers, dense
 from bagwise.data.source import BagSource
 from bagwise.errors import InputError
@@ -20,6 +19,7 @@ from bagwise.estimators.predictor import Classifier
 from bagwise.estimators.stacking import calibrate
 from bagwise.estimators.targets import Targets
 from bagwise.estimators.witness_class import witness_evidence
+from bagwise.preprocessing.examples import Examples
 from bagwise.preprocessing.scaling import SCALES
 from bagwise.preprocessing.schema import Schema
 from bagwise.preprocessing.standardize import Standardizer, fit_isotropic

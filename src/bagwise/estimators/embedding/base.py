@@ -6,10 +6,10 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.base import clone
 
-from bagwise.data.examples import Examples
 from bagwise.estimators.base import BagEstimator
 from bagwise.estimators.embedding.embedder import BagEmbedder
 from bagwise.estimators.params import NONE, Constraint, instance_of
+from bagwise.preprocessing.examples import Examples
 
 #: The end of the list of parameters in the docstring of each `EmbeddingEstimator`.
 EMBEDDING_PARAMETERS = """\

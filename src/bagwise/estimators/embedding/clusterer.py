@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 from sklearn.base import ClusterMixin
 
-from bagwise.data.examples import Examples
 from bagwise.errors import InputError
 from bagwise.estimators.embedding.algorithms import METHODS, fit_anchors
 from bagwise.estimators.embedding.base import EMBEDDING_PARAMETERS, EmbeddingEstimator
@@ -16,6 +15,7 @@ from bagwise.estimators.embedding.embedder import BagEmbedder
 from bagwise.estimators.embedding.neighbors import nearest
 from bagwise.estimators.embedding.profiles import describe_clusters
 from bagwise.estimators.params import NONE, Constraint, one_of, whole
+from bagwise.preprocessing.examples import Examples
 from bagwise.saved import saved
 
 _CLUSTERER = Constraint("a scikit-learn clusterer", lambda value: hasattr(value, "fit_predict"))

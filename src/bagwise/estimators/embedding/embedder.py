@@ -11,7 +11,6 @@ from sklearn.base import TransformerMixin, clone
 from torch import Tensor
 
 from bagwise.data.bags import Bags
-from bagwise.data.examples import Examples
 from bagwise.data.linalg import hstack
 from bagwise.data.nodes import Bag, Matrix, Node, Numbers, Record, dense
 from bagwise.data.segments import pool_bags, segment_mean
@@ -24,6 +23,7 @@ from bagwise.estimators.neural.base import NETWORK_PARAMETERS, NetworkEstimator,
 from bagwise.estimators.neural.fitted import FittedNetwork
 from bagwise.estimators.params import AUTO, FLAG, NONE, POSITIVE, number, one_of, whole
 from bagwise.nn.embedding import CPC_FORMS, EmbeddingConfig
+from bagwise.preprocessing.examples import Examples
 from bagwise.saved import saved
 from bagwise.tasks.multiclass import Multiclass
 from bagwise.training.job import FoldSpec, State

@@ -4,11 +4,11 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from bagwise.data.examples import Examples
 from bagwise.errors import InputError
 from bagwise.estimators.embedding.base import EMBEDDING_PARAMETERS, EmbeddingEstimator
 from bagwise.estimators.embedding.embedder import BagEmbedder
 from bagwise.estimators.params import Constraint, whole
+from bagwise.preprocessing.examples import Examples
 from bagwise.saved import saved
 
 

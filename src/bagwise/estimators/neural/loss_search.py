@@ -8,11 +8,11 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from bagwise.data.examples import Examples
 from bagwise.data.folds import assign_folds
 from bagwise.data.source import BagSource
 from bagwise.errors import InputError
 from bagwise.nn.rie import LossWeights, RIEConfig
+from bagwise.preprocessing.examples import Examples
 from bagwise.preprocessing.schema import Schema
 from bagwise.tasks.loss import Loss
 from bagwise.training.job import FoldResult, FoldSpec

@@ -10,7 +10,6 @@ import pandas as pd
 from sklearn.base import clone
 from torch import nn
 
-from bagwise.data.examples import Examples
 from bagwise.data.source import BagSource
 from bagwise.estimators import params
 from bagwise.estimators.neural.base import NETWORK_PARAMETERS, NetworkEstimator, make_configs
@@ -22,6 +21,7 @@ from bagwise.estimators.targets import Targets
 from bagwise.estimators.witness_class import witness_evidence
 from bagwise.nn.regulariser import RELATIONS
 from bagwise.nn.rie import RIEConfig
+from bagwise.preprocessing.examples import Examples
 from bagwise.preprocessing.schema import Schema
 from bagwise.saved import saved
 from bagwise.tasks.base import Task

@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 
 from bagwise.data.dataset import Dataset
-from bagwise.data.examples import checked_bags
 from bagwise.estimators.predictor import Predictor
+from bagwise.preprocessing.examples import checked_bags
 from bagwise.report.pages.cards import Card
 from bagwise.report.pages.explanations import explain_bags, within_budget
 from bagwise.report.pages.rendering import render
