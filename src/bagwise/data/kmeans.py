@@ -1,12 +1,17 @@
-"""Dividing points into clusters: quick k-means, and self-tuning spectral clustering."""
+"""Dividing points into clusters: quick k-means, microaggregation and spectral clustering."""
 
 import numpy as np
 from scipy.linalg import eigh
 
 from bagwise.data.linalg import squared_distances
+from bagwise.data.nodes import Matrix
 from bagwise.data.segments import group_means
 
+#: The fewest bags or instances whose mean a model may keep in their place.
+GROUP_SIZE = 5
+
 _SCALE_NEIGHBOUR = 7
+_SEEDS_AT_ONCE = 512
 
 
 def kmeans(
@@ -37,6 +42,36 @@ def lloyd(points: np.ndarray, centres: np.ndarray, rounds: int = 10) -> np.ndarr
             break
         centres = group_means(labels, points)
     return centres
+
+
+def microaggregate(
+    points: Matrix, size: int, rng: np.random.Generator, owners: np.ndarray | None = None
+) -> np.ndarray:
+    """Divide points into groups of at least `size` neighbours, and return each one's group.
+
+    The groups' means describe the points, and give none of them away. With fewer than `size` there
+    is one group. A group takes a second point of one of `owners` only if no other is left.
+
+    >>> microaggregate(np.array([[0.0], [9.0], [1.0]]), 2, np.random.default_rng(0))
+    array([0, 0, 0])
+    """
+    count = points.shape[0]
+    seeds = rng.permutation(count)[: max(1, count // size)]
+    codes, nearest = np.full(count, -1), np.full(count, np.inf)
+    codes[seeds], spare = np.arange(len(seeds)), np.zeros(count, np.int64)
+    for first in range(0, len(seeds), _SEEDS_AT_ONCE):
+        block = squared_distances(points[seeds[first : first + _SEEDS_AT_ONCE]], points)
+        spare = np.where(block.min(axis=0) < nearest, first + block.argmin(axis=0), spare)
+        nearest = np.minimum(nearest, block.min(axis=0))
+        far = 2 * block.max() + 1
+        for group, distances in enumerate(block, first):
+            distances[codes >= 0], last = np.inf, seeds[group]
+            for _ in range(min(size, count) - 1):
+                if owners is not None:
+                    distances[owners == owners[last]] += far
+                last = distances.argmin()
+                codes[last], distances[last] = group, np.inf
+    return np.where(codes < 0, spare, codes)
 
 
 def spectral_clusters(
