@@ -11,10 +11,14 @@ from bagwise.data.linalg import scale_rows, squared_norms, with_data
 from bagwise.data.nodes import Matrix
 from bagwise.data.segments import segment_sum
 from bagwise.preprocessing.schema import Schema
-from bagwise.preprocessing.standardize import BOUND, LARGEST, Standardizer
+from bagwise.preprocessing.standardize import (
+    BOUND,
+    LARGEST,
+    OUTLIER_GAP,
+    Standardizer,
+    largest_ordinary,
+)
 from bagwise.saved import saved
-
-_LARGEST_UNSCALED = 1e20  # leaves room in float32 for a product with the inverse of a small spread
 
 
 @saved("Instances")
@@ -36,8 +40,12 @@ class Instances:
         fitted = cls(schema, None)
         if not schema.scaler.is_sparse:
             return fitted
-        length = np.sqrt(squared_norms(fitted._roots(bags))).mean() or 1.0
-        return replace(fitted, scaler=Standardizer(np.empty(0), np.array([1 / length]), BOUND))
+        roots = fitted._roots(bags)
+        largest = (OUTLIER_GAP * largest_ordinary(roots.data**2)) ** 0.5
+        roots.data.clip(-largest, largest, out=roots.data)
+        length = np.sqrt(squared_norms(roots)).mean() or 1.0
+        scaler = Standardizer(np.empty(0), np.array([1 / length]), min(largest / length, BOUND))
+        return replace(fitted, scaler=scaler)
 
     @property
     def is_sparse(self) -> bool:
@@ -57,15 +65,6 @@ class Instances:
         roots = with_data(values, np.sign(data) * np.sqrt(np.abs(data))).copy()
         roots.eliminate_zeros()
         return roots
-
-
-def unscaled(values: np.ndarray) -> np.ndarray:
-    """Return values in their own units, as bounded float32 with 0 for a missing one."""
-    with np.errstate(over="ignore"):
-        values = values.astype(np.float32, copy=False)
-    if values.min(initial=0) > -_LARGEST_UNSCALED and values.max(initial=0) < _LARGEST_UNSCALED:
-        return values
-    return np.nan_to_num(values).clip(-_LARGEST_UNSCALED, _LARGEST_UNSCALED)
 
 
 def norms_and_directions(values: Matrix, usual: float = 1.0) -> tuple[np.ndarray, Matrix]:

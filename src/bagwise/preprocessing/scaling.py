@@ -12,7 +12,16 @@ from bagwise.data.linalg import with_data
 from bagwise.data.nodes import Matrix, Numbers, dense
 from bagwise.errors import InputError
 from bagwise.preprocessing.parsing.names import match_columns
-from bagwise.preprocessing.standardize import BOUND, LARGEST, Standardizer, moments, reciprocal
+from bagwise.preprocessing.standardize import (
+    BOUND,
+    LARGEST,
+    OUTLIER_GAP,
+    Standardizer,
+    largest_ordinary,
+    moments,
+    reciprocal,
+    robust_moments,
+)
 from bagwise.saved import saved
 
 SCALES = ("auto", "standard", "none")
@@ -29,13 +38,18 @@ class Scaler(Standardizer):
 
     Dense data is z-scored. Mostly-zero data stays sparse and uncentred, with one scale for all
     columns; it gains each row's length, in which columns unseen in training count too.
-    A column that had missing values in training gains a 0/1 column that marks them.
+    A column that had missing values in training gains a 0/1 column that marks them. So does one
+    that had a few values far apart from the rest, which then count as its mean: they may be
+    sentinels or the signal, and the mark lets a model learn which.
     """
 
     names: tuple[str, ...] | None
     width: int
     #: The columns that are marked where missing.
     gaps: np.ndarray
+    #: The columns that had values far apart from the rest, and [2, columns] where those begin.
+    fenced: np.ndarray
+    fences: np.ndarray
     #: For mostly-zero data, the columns in use; `None` for dense data.
     used: np.ndarray | None
     #: Mostly-zero values become log(1 + x/knee), unless this is 0. For counts it is mostly 1.
@@ -55,7 +69,11 @@ class Scaler(Standardizer):
             fitted = cls._fit_sparse(names, sparse.csr_array(values), scale)
             if fitted is not None:
                 return fitted
-        count, mean, deviation = moments(values)
+        if scale == "auto":
+            count, mean, deviation, fences = robust_moments(values)
+        else:
+            (count, mean, deviation), fences = moments(values), np.empty((2, 0))
+        fenced = np.flatnonzero(np.isfinite(fences).any(axis=0))
         gaps = np.flatnonzero(count < values.shape[0])
         factor = reciprocal(deviation)
         if scale == "none":
@@ -67,11 +85,15 @@ class Scaler(Standardizer):
             names=names,
             width=numbers.width,
             gaps=gaps,
+            fenced=fenced,
+            fences=(fences[:, fenced] - origin[fenced]).astype(np.float32),
             used=None,
             knee=0.0,
             origin=origin,
-            centre=np.append(mean - origin, np.zeros(len(gaps))).astype(np.float32),
-            factor=np.append(factor, np.ones(len(gaps))).astype(np.float32),
+            centre=np.r_[mean - origin, np.zeros(len(fenced) + len(gaps))].astype(np.float32),
+            factor=np.r_[factor, np.full(len(fenced), largest_z), np.ones(len(gaps))].astype(
+                np.float32
+            ),
             limit=largest_z if scale == "auto" else BOUND,
         )
 
@@ -85,8 +107,10 @@ class Scaler(Standardizer):
         rows = np.bincount(columns)
         if not len(used):
             return None
-        knee, factor = 0.0, 1.0
+        knee, factor, limit = 0.0, 1.0, BOUND
         if scale == "auto":
+            largest = OUTLIER_GAP * largest_ordinary(sizes)
+            sizes = sizes.clip(max=largest)
             typical = np.bincount(columns, sizes) / rows
             common = typical[2 * rows > values.shape[0]]
             if values.shape[1] <= _NARROW and (common > 30 * np.median(typical)).any():
@@ -94,6 +118,7 @@ class Scaler(Standardizer):
             knee = _power_of_two(np.median(sizes))
             length = np.sqrt((np.log1p(sizes / knee) ** 2).sum() / values.shape[0])
             factor = 1 / _power_of_two(length)
+            limit = min(float(np.log1p(largest / knee)) * factor, BOUND)
         if len(used) >= 0.9 * values.shape[1] and values.shape[1] <= _NARROW:
             used = np.arange(values.shape[1])  # so that folds agree, and can train together
         else:
@@ -102,12 +127,14 @@ class Scaler(Standardizer):
             names=names,
             width=values.shape[1],
             gaps=np.unique(values.indices[~known]).astype(np.int64),
+            fenced=np.zeros(0, np.int64),
+            fences=np.zeros((2, 0), np.float32),
             used=used.astype(np.int64),
             knee=knee,
             origin=np.zeros(0),
             centre=np.zeros(0, np.float32),
             factor=np.array([factor], np.float32),
-            limit=BOUND,
+            limit=limit,
         )
 
     @property
@@ -128,13 +155,14 @@ class Scaler(Standardizer):
     def name_features(self, name: Callable[[int], str]) -> list[str]:
         """Name the columns that `transform` gives, from the name of the input at each position."""
         kept = range(self.width) if self.used is None else self.used
-        marks = [f"{name(column)} is missing" for column in self.gaps]
+        marks = [f"{name(column)} is extreme" for column in self.fenced]
+        marks += [f"{name(column)} is missing" for column in self.gaps]
         return [*map(name, kept), *marks, *["length of the row"] * bool(self.knee)]
 
     @property
     def layout(self) -> tuple[object, ...]:
         """Equal for scalers whose `select` gives the same result."""
-        arrays = [self.gaps, self.origin]
+        arrays = [self.gaps, self.origin, self.fenced, self.fences]
         if self.used is not None:
             arrays += [self.used, self.factor]
         return (self.names, self.is_sparse, self.knee, self.limit, *(a.tobytes() for a in arrays))
@@ -154,8 +182,11 @@ class Scaler(Standardizer):
         if values.dtype == np.float64:
             out = np.empty(values.shape, np.float32)
             values = np.clip(values, -LARGEST, LARGEST, out=out, casting="same_kind")
-        if len(self.gaps):
-            values = np.hstack([values, np.isnan(values[:, self.gaps])])
+        if len(self.gaps) or len(self.fenced):
+            some = values[:, self.fenced]
+            sides = (some > self.fences[1]).astype(np.float32) - (some < self.fences[0])
+            values = np.hstack([values, sides, np.isnan(values[:, self.gaps])])
+            values[:, self.fenced] = np.where(sides, np.nan, some)
         return values
 
     def transform(self, numbers: Numbers) -> Numbers:

@@ -14,6 +14,11 @@ from bagwise.saved import saved
 LARGEST = 1e30
 #: Bounds scaled values that are otherwise unclipped, so that nothing downstream can overflow.
 BOUND = 1e6
+#: A few values that are this many times as far out as all the rest are outliers.
+OUTLIER_GAP = 4.0
+
+_APART = 15.0  # from this gap on, they are no part of the column's tail, but something else
+_SAMPLE_ROWS = 256
 
 
 @saved("Standardizer")
@@ -71,6 +76,58 @@ def reciprocal(spread: np.ndarray, tolerance: float = 0.0) -> np.ndarray:
     """Return 1 / `spread`, and 0 for a column that is constant within `tolerance`."""
     usable = spread > max(tolerance, 1 / LARGEST)
     return np.divide(1, spread, out=np.zeros_like(spread), where=usable)
+
+
+def robust_moments(values: Matrix) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """Return `moments` that a few outliers cannot rule, and [2, columns] fences around the rest.
+
+    A sentinel such as −9999 would otherwise set the scale, and flatten all other values. Values
+    beyond a gap of `_APART` are left out and fenced off. Those beyond a smaller gap are pulled in.
+    A column with no gap, however heavy its tail, keeps its plain moments and infinite fences.
+    """
+    count, mean, deviation = moments(values)
+    fences = np.array([[-np.inf], [np.inf]]).repeat(len(mean), axis=1)
+    sample = dense(values[:: -(-values.shape[0] // _SAMPLE_ROWS) or 1]).astype(np.float64)
+    median = np.nan_to_num(_quantile(sample, 0.5))
+    usual = np.nan_to_num(_quantile(np.abs(sample - median), 0.75))
+    for at in np.flatnonzero(deviation > 1.3 * usual):  # a normal column has 0.87
+        offsets = dense(values[:, [at]])[:, 0].astype(np.float64) - median[at]
+        sizes = np.abs(offsets)
+        if (reach := largest_ordinary(sizes)) == np.inf:
+            continue
+        apart = sizes > largest_ordinary(sizes, _APART)
+        for side, sign in enumerate((-1, 1)):
+            if len(beyond := sizes[apart & (offsets * sign > 0)]):
+                halfway = np.sqrt(beyond.min()) * np.sqrt(sizes[~apart & (sizes > 0)].max())
+                fences[side, at] = median[at] + sign * min(halfway, LARGEST / 2)
+        rest = offsets[~apart, None].clip(-OUTLIER_GAP * reach, OUTLIER_GAP * reach)
+        _, (mean[at],), (deviation[at],) = moments(rest)
+        mean[at] += median[at]
+    return count, mean, deviation, fences
+
+
+def largest_ordinary(sizes: np.ndarray, gap: float = OUTLIER_GAP) -> float:
+    """Return the largest size below a few that are `gap` times as large; else infinity.
+
+    A few is up to a twentieth of the sizes above zero, or a fifth where there are hardly any.
+
+    >>> largest_ordinary(np.r_[np.arange(20.0), 9999, 1e20]), largest_ordinary(np.arange(20.0))
+    (19.0, inf)
+    """
+    sizes = sizes[sizes > 0]
+    if not (few := max(len(sizes) // 20, min(len(sizes) // 5, 10))):
+        return np.inf
+    top = np.sort(np.partition(sizes, -few - 1)[-few - 1 :])
+    gaps = np.flatnonzero(top[1:] / gap > top[:-1])
+    return float(top[gaps[0]]) if len(gaps) else np.inf
+
+
+def _quantile(values: np.ndarray, share: float) -> np.ndarray:
+    """Return each column's quantile without its NaNs, far sooner than `np.nanquantile`."""
+    if not len(values):
+        return np.zeros(values.shape[1])
+    ranks = (share * np.isfinite(values).sum(axis=0)).astype(np.int64)
+    return np.take_along_axis(np.sort(values, axis=0), ranks[None], axis=0)[0]
 
 
 def moments(values: Matrix) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -45,7 +45,10 @@ def _steps(features: np.ndarray) -> np.ndarray:
     ordered = np.sort(features, axis=0)
     edges = ordered[np.linspace(0.02 * len(ordered), 0.98 * len(ordered), _KNOTS + 1).astype(int)]
     # A ramp is never so steep that rounding would move a bag along it.
-    least = 1e-3 * (ordered[-1] - ordered[0]) + 1e-4 * np.abs(edges).max(axis=0) + 1e-20
+    # The range is that of the inner edges where they differ, since an outer one may be a sentinel.
+    inner = edges[-3] - edges[2]
+    span = np.where(inner > 0, inner, ordered[-1] - ordered[0])
+    least = 1e-3 * span + 1e-4 * np.maximum(np.abs(edges[:-1]), np.abs(edges[1:])) + 1e-20
     slopes = (ordered[-1] > ordered[0]) / np.maximum(np.diff(edges, axis=0), least)
     return np.stack([edges[:-1] / 2 + edges[1:] / 2, slopes])
 

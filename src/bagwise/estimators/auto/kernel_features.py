@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
+from scipy import sparse
 
 from bagwise.data.bags import Bags
 from bagwise.data.linalg import (
@@ -23,10 +24,9 @@ from bagwise.estimators.instances import (
     document_frequencies,
     inverse_frequency,
     norms_and_directions,
-    unscaled,
 )
 from bagwise.preprocessing.schema import Schema
-from bagwise.preprocessing.standardize import Standardizer, fit_robust
+from bagwise.preprocessing.standardize import LARGEST, Standardizer, fit_robust
 from bagwise.saved import saved
 from bagwise.tasks.loss import Loss
 
@@ -218,13 +218,17 @@ class SummaryViews:
         return self.of_summaries(summarise(bags, self.schema))
 
     def of_summaries(self, statistics: list[Numbers]) -> dict[str, Matrix]:
-        assert self.schema.scaler is not None
-        matched = map(self.schema.scaler.matched, statistics)
-        return dict(zip(self.VIEWS, map(unscaled, matched), strict=True))
+        """Pick the model's columns. One that a bag lacks altogether takes its training mean."""
+        scaler = self.schema.scaler
+        assert scaler is not None
+        mean = 0 if scaler.is_sparse else np.float32(scaler.centre[: scaler.width] + scaler.origin)
+        matched = (scaler.matched(numbers).clip(-LARGEST, LARGEST) for numbers in statistics)
+        filled = (np.where(np.isnan(values), mean, values) for values in matched)
+        return dict(zip(self.VIEWS, filled, strict=True))
 
 
 def summarise(bags: BagSource, schema: Schema) -> list[Numbers]:
-    """Return each bag's mean and its maximum, unscaled."""
+    """Return each bag's mean and its maximum, unscaled, of the values that are not missing."""
     names = None
 
     def describe(chunk: Bags) -> tuple[list[Matrix], list[Matrix]]:
@@ -232,10 +236,15 @@ def summarise(bags: BagSource, schema: Schema) -> list[Numbers]:
         numbers = schema.numbers(chunk)
         names = numbers.names
         values = dense(numbers.values.astype(np.float32, copy=False))
-        return [values], [values]
+        if np.isnan(values.max(initial=0)):
+            gaps = np.isnan(values)
+            marks = sparse.csr_array(gaps, dtype=np.float32)
+            return [np.where(gaps, 0, values), marks], [np.where(gaps, -np.inf, values)]
+        return [values, sparse.csr_array(values.shape, dtype="f4")], [values]
 
-    with np.errstate(over="ignore", invalid="ignore"):
-        (mean,), (peak,) = pool_bags(bags, describe, chunk_rows(bags.width // 4, cached=True))
+    with np.errstate(over="ignore", invalid="ignore", divide="ignore"):
+        (mean, gaps), (peak,) = pool_bags(bags, describe, chunk_rows(bags.width // 4, cached=True))
+        mean, peak = (np.where(peak > -np.inf, x, np.nan) for x in (mean / (1 - dense(gaps)), peak))
     return [Numbers(mean, names), Numbers(peak, names)]
 
 

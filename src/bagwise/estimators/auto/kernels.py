@@ -22,6 +22,7 @@ from bagwise.estimators.instances import Instances
 from bagwise.estimators.kernel_ridge import Ridge, kernel_ridge, nystrom_ridge
 from bagwise.estimators.stacking import Blend, calibrate, cross_blend
 from bagwise.estimators.targets import Targets
+from bagwise.preprocessing.standardize import robust_moments
 from bagwise.saved import saved
 from bagwise.tasks.loss import Loss
 
@@ -93,8 +94,13 @@ class Kernels(Part):
     def _fit_summaries(
         cls, views: SummaryViews, summaries: list[Numbers], targets: Targets, seed: int
     ) -> tuple[Self, np.ndarray]:
+        whole = views.of_summaries(summaries)
+        for values in whole.values():  # one sentinel makes its bag's mean or maximum an outlier
+            _, mean, _, (low, high) = robust_moments(values)
+            np.copyto(values, mean, where=(values < low) | (values > high), casting="same_kind")
+
         def features(index: np.ndarray) -> ViewFeatures:
-            return views.of_summaries([numbers.take(index) for numbers in summaries])
+            return {view: values[index] for view, values in whole.items()}
 
         rng = np.random.default_rng(seed)
         return cls._fit_views(views, features, targets, summaries[0].width, rng)

@@ -16,19 +16,23 @@ from scipy.linalg import solve
 from scipy.special import expit
 
 from bagwise import progress
-from bagwise.data.bags import Bags
-from bagwise.data.nodes import dense
-from bagwise.data.segments import segment_softmax
-from bagwise.data.source import BagSource, Chunk, chunk_rows, gathered
+from bagwise.data.source import BagSource, gathered
+from bagwise.estimators.auto.filter_passes import (
+    Rows,
+    bounded,
+    fit_bounds,
+    read_rows,
+    summarise,
+    values_of,
+    weighted_sums,
+)
 from bagwise.estimators.auto.part import Part, Split
-from bagwise.estimators.instances import unscaled
 from bagwise.estimators.targets import Targets
 from bagwise.estimators.witness_class import compare_searches
 from bagwise.preprocessing.schema import Schema
 from bagwise.preprocessing.standardize import fit_standard, reciprocal
 from bagwise.saved import saved
 from bagwise.tasks.loss import Loss
-from bagwise.training.prefetch import ahead
 
 # Where it is tried: the least mean size of a bag, and the most columns and outputs.
 _LARGE_BAG, _MOST_COLUMNS, _MOST_OUTPUTS = 256, 4096, 16
@@ -46,6 +50,7 @@ class _Search:
     """One split's problem. It has a direction for each output of each fold, and of all its bags."""
 
     schema: Schema
+    bounds: np.ndarray
     #: [training bags, outputs]. Of two classes, each is an output.
     shown: np.ndarray
     folds: np.ndarray
@@ -60,7 +65,9 @@ class _Search:
         targets, rng = split.targets, np.random.default_rng(split.seed)
         sample = split.bags.spread_sample(rng)
         schema = Schema.fit(sample)
-        rows = _rows(schema, sample)
+        rows = values_of(schema, sample)
+        bounds = fit_bounds(rows)
+        rows = bounded(rows, bounds)
         mean = rows.mean(axis=0)
         rows = (rows - mean).astype(np.float64 if np.abs(rows).max() > 1e15 else np.float32)
         folds, shown = targets.folds(_FOLDS, rng), targets.values
@@ -72,7 +79,8 @@ class _Search:
         for side, sign in ((used * shown[:, None], 1), (used * (1 - shown[:, None]), -1)):
             shares = side / np.maximum(side.sum(axis=0), 1e-12)
             signs[split.train] += sign * shares.reshape(len(folds), -1)
-        return cls(schema, shown, folds, signs, mean, (rows.T @ rows).astype("f8") / len(rows))
+        covariance = (rows.T @ rows).astype(np.float64) / len(rows)
+        return cls(schema, bounds, shown, folds, signs, mean, covariance)
 
     def whiten(self, gaps: np.ndarray) -> np.ndarray:
         """Return Σ⁻¹ gap, scaled so that scores along it have unit variance."""
@@ -94,6 +102,8 @@ class MatchedFilter(Part):
 
     loss: Loss
     schema: Schema
+    #: [3, columns]: the least and the greatest value that count, and what a missing one counts as.
+    bounds: np.ndarray
     #: [columns, outputs]. Scores along them have unit variance, and their means are `offsets`.
     directions: np.ndarray
     offsets: np.ndarray
@@ -126,16 +136,21 @@ class MatchedFilter(Part):
     @classmethod
     def _search(cls, splits: list[Split], searches: list[_Search]) -> list[tuple[Self, np.ndarray]]:
         bags = splits[0].examples.bags
-        schema, signs = searches[0].schema, np.hstack([search.signs for search in searches])
+        signs = np.hstack([search.signs for search in searches])
         cuts = np.cumsum([search.signs.shape[1] for search in searches])[:-1]
+        bounds, owned = (
+            [search.bounds for search in searches],
+            np.split(np.arange(signs.shape[1]), cuts),
+        )
+        chunks = partial(read_rows, bags, searches[0].schema, bounds, owned)
         directions = np.zeros((len(searches[0].mean), signs.shape[1]), np.float32)
         with progress.task("Looking for rare instances", len(_ROUNDS) + 1) as advance:
             for sharpness in _ROUNDS:
-                gaps = _weighted_sums(schema, bags, sharpness * directions, signs)
+                gaps = weighted_sums(chunks(), sharpness * directions, signs)
                 parts = zip(searches, np.split(gaps, cuts, axis=1), strict=True)
                 directions = np.hstack([search.whiten(gap) for search, gap in parts])
                 advance(1)
-            summaries = _summarise(schema, bags, directions, _SHARPNESS)
+            summaries = summarise(chunks(), bags.sizes, directions, _SHARPNESS)
         by_split = np.split(directions, cuts, axis=1), np.split(summaries, cuts, axis=1)
         return list(map(cls._calibrate, splits, searches, *by_split))
 
@@ -153,6 +168,7 @@ class MatchedFilter(Part):
         model = cls(
             split.task.loss,
             search.schema,
+            search.bounds,
             directions[:, -outputs:].copy(),
             offsets[-outputs:],
             _SHARPNESS,
@@ -173,19 +189,24 @@ class MatchedFilter(Part):
         own = {name: getattr(self, name)[outputs] for name in ("offsets", "slopes", "intercepts")}
         return replace(self, directions=self.directions[:, outputs], **own)
 
+    def _read(self, bags: BagSource) -> Iterator[Rows]:
+        return read_rows(
+            bags, self.schema, [self.bounds], [np.arange(len(self.offsets))], training=False
+        )
+
     def _scores_of(self, summaries: np.ndarray) -> np.ndarray:
         logits = (summaries * self.slopes).sum(axis=2) + self.intercepts
         return self.loss.scores(logits, one_vs_rest=True)
 
     def scores(self, bags: BagSource, device: str) -> np.ndarray:
-        summaries = _summarise(self.schema, bags, self.directions, self.sharpness)
+        summaries = summarise(self._read(bags), bags.sizes, self.directions, self.sharpness)
         summaries -= self.offsets[:, None]
         return self._scores_of(summaries * (bags.sizes > 0)[:, None, None])
 
     def instance_scores(self, bags: BagSource, device: str) -> np.ndarray:
         """Return the chance of being a witness, if one in a typical bag is, and just stands out."""
         edge = np.sqrt(2 * np.log(self.typical_size))
-        parts = (rows @ self.directions for _, rows in _chunks(self.schema, bags))
+        parts = (rows.scores(self.directions) for rows in self._read(bags))
         return expit(edge * (gathered(parts, bags.sizes.sum()) - self.offsets - edge))
 
 
@@ -205,47 +226,3 @@ def _solves(held_out: np.ndarray, targets: Targets) -> bool:
     values, shown = targets.values, targets.values.sum(axis=0)
     close = ((held_out - values) ** 2).mean(axis=0) < _SOLVED * values.var(axis=0)
     return bool(min(shown.min(), (len(values) - shown).min()) >= _PROOF and close.all())
-
-
-def _rows(schema: Schema, bags: Bags) -> np.ndarray:
-    return unscaled(dense(schema.matrix(bags)))
-
-
-def _chunks(schema: Schema, bags: BagSource) -> Iterator[tuple[Chunk, np.ndarray]]:
-    # Half the usual size, since the next chunk is read while this one is in use.
-    loaded = (
-        (chunk, _rows(schema, chunk.bags)) for chunk in bags.chunks(chunk_rows(2 * bags.width))
-    )
-    return loaded if bags.in_memory else ahead(loaded)
-
-
-def _weighted_sums(
-    schema: Schema, bags: BagSource, directions: np.ndarray, signs: np.ndarray
-) -> np.ndarray:
-    """Add up sign × each bag's mean under softmax(score): [columns, directions]."""
-    total, mean = np.zeros((2, *directions.shape))
-    mass = np.full((1, directions.shape[1]), -np.inf)  # of the pieces of a bag so far
-    for chunk, rows in _chunks(schema, bags):
-        weights, log_mass = segment_softmax(rows @ directions, chunk.bags.offsets)
-        if chunk.whole:
-            total += rows.T @ (weights * signs[chunk.start + chunk.bags.root.owners])
-            continue
-        before, mass = mass, np.logaddexp(mass, log_mass)
-        mean = mean * np.exp(before - mass) + rows.T @ weights * np.exp(log_mass - mass)
-        if chunk.last:
-            total += mean * signs[chunk.start]
-            mass = np.full_like(mass, -np.inf)
-    return total
-
-
-def _summarise(
-    schema: Schema, bags: BagSource, directions: np.ndarray, sharpness: np.ndarray
-) -> np.ndarray:
-    """Return log(mean exp(β score)) / β for each β in `sharpness`: [bags, directions, βs]."""
-    sums = np.full((len(bags), directions.shape[1] * len(sharpness)), -np.inf)
-    for chunk, rows in _chunks(schema, bags):
-        scores = ((rows @ directions)[..., None] * sharpness).reshape(len(rows), sums.shape[1])
-        own = sums[chunk.start : chunk.start + len(chunk.bags)]
-        np.logaddexp(own, segment_softmax(scores, chunk.bags.offsets)[1], out=own)
-    means = sums - np.log(np.maximum(bags.sizes, 1))[:, None]
-    return means.reshape(len(bags), -1, len(sharpness)) / sharpness

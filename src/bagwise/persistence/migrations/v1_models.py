@@ -52,6 +52,10 @@ def _vector_classifier(old: Stored) -> Stored:
     return _edit(_predictor(old), "centre_", scaler_=_scaler(old.fields["centre_"], np.ones(1)))
 
 
+def _column_scaler(old: Stored) -> Stored:
+    return _edit(old, fenced=np.zeros(0, np.int64), fences=np.zeros((2, 0), np.float32))
+
+
 def _instances(old: Stored) -> Stored:
     scaler = _scaler(None, np.array([1 / old.fields["length"]]), 1e6)
     return _edit(old, "is_sparse", "length", scaler=scaler if old.fields["is_sparse"] else None)
@@ -97,7 +101,8 @@ def _matched_filter(old: Stored) -> Stored:
     names = ("schema", "directions", "offsets", "slopes", "intercepts", "typical_size")
     fields = {name: old.fields[f"{name}_"] for name in names}
     loss, sharpness = _loss(old.fields["target_"].tag.lower()), np.array([1, 2, 4], np.float32)
-    return Stored(old.tag, fields | {"loss": loss, "sharpness": sharpness})
+    bounds = np.array([[-1e20], [1e20], [0]], np.float32).repeat(len(fields["directions"]), axis=1)
+    return Stored(old.tag, fields | {"loss": loss, "sharpness": sharpness, "bounds": bounds})
 
 
 def _one_output(old: Stored) -> Stored:
@@ -160,6 +165,7 @@ BY_TAG: dict[str, Callable[[Stored], Stored]] = {
     "LeafPooling": _leaf_pooling,
     "MatchedFilter": _matched_filter,
     "OneOutput": _one_output,
+    "Scaler": _column_scaler,
     "Target": _target,
     "Witness": _witness,
     "WitnessFeatures": _witness_features,
