@@ -73,3 +73,15 @@ def test_the_search_never_looks_at_the_test_bags():
     picks = embeddings._search(candidates, Examples.of(bags, y), splits, 3, 0)
     bags[30:], y[30:] = [bag * 1e6 for bag in bags[30:]], 1 - y[30:]
     assert embeddings._search(candidates, Examples.of(bags, y), splits, 3, 0) == picks == [1]
+
+
+def test_cells_from_other_code_are_not_reused(cli, monkeypatch):
+    evaluate, ran = rie._evaluate, []
+    monkeypatch.setattr(rie, "_evaluate", lambda cell: ran.append(cell) or evaluate(cell))
+    line = "benchmark rie --sets musk1 --methods rie-paper --steps 3 --folds 2 -o out"
+    cli(line)
+    cli(line)
+    assert len(ran) == 1
+    monkeypatch.setattr("bagwise.reproduce.cells.hash_code", lambda: "other")
+    cli(line)
+    assert len(ran) == 2

@@ -62,10 +62,11 @@ def test_a_failed_fit_leaves_the_earlier_model(cli, cells, monkeypatch, failure,
     def fail(*_, **__):
         raise failure
 
+    cli(f"fit {CELLS} --model mi-vlad -o m")
+    earlier = Path("m").read_bytes()
     monkeypatch.setattr("bagwise.estimators.base.BagEstimator.fit", fail)
-    Path("m").write_text("earlier")
     assert message in cli(f"fit {CELLS} --model rie -o m", status).err.splitlines()[-1]
-    assert Path("m").read_text() == "earlier"
+    assert Path("m").read_bytes() == earlier
 
 
 def test_users_text_is_neither_markup_nor_an_escape(cli, cells, monkeypatch):

@@ -45,11 +45,11 @@ def test_a_failed_write_leaves_the_earlier_file(tmp_path, monkeypatch):
         file.write(b"half")
         raise OSError(28, "No space left on device")
 
-    (path := tmp_path / "a.csv").write_text("earlier")
+    (path := tmp_path / "a.csv").write_text("bag,prediction")
     monkeypatch.setattr(pd.DataFrame, "to_csv", full_disk)
     with pytest.raises(OSError, match="No space left"):
         write_table(FRAME, path)
-    assert [file.read_text() for file in tmp_path.iterdir()] == ["earlier"]
+    assert [file.read_text() for file in tmp_path.iterdir()] == ["bag,prediction"]
 
 
 def test_an_unknown_extension_is_refused(tmp_path):

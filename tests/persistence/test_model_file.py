@@ -17,6 +17,7 @@ from safetensors.numpy import load_file, save_file
 from samples import planted_bags
 
 import bagwise as bw
+from bagwise.fingerprints import checksum
 from bagwise.persistence import model_file
 from bagwise.persistence.codec import Encoder, declared_attributes
 from bagwise.persistence.migrations.__init__ import MIGRATIONS
@@ -37,7 +38,7 @@ def rewritten(saved, path, edit=lambda text: text, **changes):
     arrays = load_file(saved)
     arrays["model.json"] = np.frombuffer(edit(arrays["model.json"].tobytes()), np.uint8)
     with safe_open(saved, "numpy") as file:
-        save_file(arrays, path, file.metadata() | {"crc32": model_file._checksum(arrays)} | changes)
+        save_file(arrays, path, file.metadata() | {"crc32": checksum(arrays)} | changes)
     return path
 
 
@@ -145,7 +146,7 @@ def test_every_fitted_attribute_is_declared_and_so_saved(name):
 
 def test_a_full_disk_leaves_the_earlier_file_whole(saved, tmp_path, monkeypatch):
     path, write = tmp_path / "model", Path.write_bytes
-    path.write_bytes(b"earlier")
+    path.write_bytes(earlier := saved.read_bytes()[:-9])
 
     def fill(self, data):
         write(self, data[:10])
@@ -154,7 +155,7 @@ def test_a_full_disk_leaves_the_earlier_file_whole(saved, tmp_path, monkeypatch)
     monkeypatch.setattr(Path, "write_bytes", fill)
     with pytest.raises(OSError, match=r"No space left.*Free some space"):
         bw.load(saved).save(path)
-    assert [file.read_bytes() for file in tmp_path.iterdir()] == [b"earlier"]
+    assert [file.read_bytes() for file in tmp_path.iterdir()] == [earlier]
 
 
 @pytest.mark.parametrize(

@@ -1,10 +1,14 @@
 """Tables of results, as CSV, TSV, Parquet or JSON Lines."""
 
+import csv
 import gzip
 import os
+import re
 import sys
+import zlib
 from collections.abc import Iterable
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import IO, Any
 
@@ -12,13 +16,24 @@ import orjson
 import pandas as pd
 import pyarrow as pa
 
-from bagwise.atomic import replacing
+from bagwise.atomic import MODEL, PAGE, FileKind, check_replaceable, replacing
 from bagwise.data.strings import cells_of
 from bagwise.errors import InputError, listed
 from bagwise.io.formats import find_format
 from bagwise.io.source import Source
 
-SUFFIXES = (".csv", ".tsv", ".parquet", ".jsonl", ".ndjson")
+_SEPARATORS = {".csv": ",", ".tsv": "\t"}
+_JSON_SUFFIXES = (".jsonl", ".ndjson")
+SUFFIXES = (*_SEPARATORS, ".parquet", *_JSON_SUFFIXES)
+# The columns of each table that a command writes, a name to a line. Any other table is a user's.
+_RESULT_COLUMNS = re.compile(
+    r"""bag \n (prediction | repeat \n fold \n) .*
+    | bag \n instance \n ((row|slide|x|y) \n)* (probability_|prediction|contribution) .*
+    | bag \n (cluster | rank \n neighbor \n distance | e0 (\n e\d+)*) (\n problem)?
+    | dataset \n method \n .* printed_accuracy .*""",
+    re.VERBOSE | re.DOTALL,
+)
+_LONGEST_HEADER = 2**24
 # A spreadsheet runs a cell that starts so, unless it is just a signed number or a sign.
 _FORMULA = r"\s*[-=+@]|[\t\r]"
 _HARMLESS = r"[-+](\d+\.?\d*([eE][-+]?\d+)?)?"
@@ -27,26 +42,60 @@ _JSON_ROWS = 50_000
 PathLike = str | os.PathLike[str]
 
 
-def check_output(path: PathLike | None, inputs: Iterable[Any] = ()) -> None:
-    """Refuse a path that cannot be written, or that is an input or an existing file inside one."""
+def check_output(
+    path: PathLike | None, inputs: Iterable[Any] = (), kind: FileKind | None = None
+) -> None:
+    """Refuse a path that is read-only, holds another kind of file, or is a part of an input.
+
+    `kind` is what will be written. By default it is the table or page that the name suggests, and
+    otherwise a model.
+    """
     if path is None or path == "-":
         return
-    target = Path(path).resolve()
-    if not target.parent.is_dir():
-        raise InputError(f"Cannot write {path}: the folder {target.parent} does not exist.")
-    if target.is_dir():
-        raise InputError(f"Cannot write {path}: it is a folder. Give a file name.")
+    target = Path(os.path.realpath(path))
     for given in inputs if target.exists() else ():
         if isinstance(given, str | os.PathLike) and any(
-            target.samefile(part) or part in target.parents for part in _parts(given)
+            target.samefile(part) or part in target.parents for part in _list_parts(given)
         ):
             raise InputError(
                 f"Writing {path} would replace the input {given}, or a part of it. "
                 "Choose another name."
             )
+    check_replaceable(path, kind or _guess_kind(path))
 
 
-def _parts(given: PathLike) -> list[Path]:
+def _guess_kind(path: PathLike) -> FileKind:
+    with suppress(InputError):
+        name = f"a {table_suffix(path)} table of bagwise's results"
+        return FileKind(name, partial(_holds_results, path))
+    return PAGE if os.fspath(path).lower().endswith((".html", ".htm")) else MODEL
+
+
+def _holds_results(path: PathLike, target: Path) -> bool:
+    """Return whether `target` has the columns of some results, in the format that `path` names."""
+    from pyarrow import parquet
+
+    suffix = table_suffix(path)
+    try:
+        with _open(path, target, "rb") as file:
+            if suffix == ".parquet":
+                names = parquet.read_schema(file).names
+            elif suffix in _JSON_SUFFIXES:
+                names = dict(orjson.loads(file.readline(_LONGEST_HEADER)))
+            else:
+                line = file.readline(_LONGEST_HEADER).decode("utf-8-sig")
+                names = next(csv.reader([line], delimiter=_SEPARATORS[suffix]))
+            return _RESULT_COLUMNS.fullmatch("\n".join(names)) is not None
+    except (ValueError, TypeError, OSError, EOFError, zlib.error, csv.Error):
+        return False
+
+
+def _open(path: PathLike, file: Path, mode: str) -> Any:
+    """Open `file`, compressed if the name `path` says so."""
+    return gzip.open(file, mode) if os.fspath(path).lower().endswith(".gz") else file.open(mode)
+
+
+def _list_parts(given: PathLike) -> list[Path]:
     """List the existing files that reading `given` may open."""
     path = Path("/dev/stdin" if given == "-" else os.path.expanduser(given))
     parts: list[Path | None] = [path]
@@ -77,17 +126,16 @@ def write_table(frame: pd.DataFrame, path: PathLike | None, inputs: Iterable[Any
         return
     suffix = table_suffix(path)
     check_output(path, inputs)
-    opener: Any = gzip.open if os.fspath(path).lower().endswith(".gz") else open
-    with replacing(path) as scratch, opener(scratch, "wb") as file:
+    with replacing(path) as scratch, _open(path, scratch, "wb") as file:
         if suffix == ".parquet":
             from pyarrow import parquet
 
             columns = [cells_of(column) for _, column in frame.items()]
             parquet.write_table(pa.table(columns, names=list(map(str, frame.columns))), file)
-        elif suffix in (".jsonl", ".ndjson"):
+        elif suffix in _JSON_SUFFIXES:
             _write_json_lines(frame, file)
         else:
-            separator = "\t" if suffix == ".tsv" else ","
+            separator = _SEPARATORS[suffix]
             _escape_formulas(frame).to_csv(file, sep=separator, index=False, lineterminator="\n")
 
 

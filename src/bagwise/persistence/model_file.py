@@ -3,7 +3,7 @@
 import json
 import os
 import struct
-import zlib
+import warnings
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -13,17 +13,30 @@ from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save as serialise
 
 from bagwise import __version__
-from bagwise.atomic import replacing
+from bagwise.atomic import MODEL, replacing
 from bagwise.errors import InputError
+from bagwise.fingerprints import checksum
 from bagwise.persistence.codec import Encoder, Parser, build, rewrite
 from bagwise.persistence.migrations import FORMAT_VERSION, migrate
 
 _MARK = "bagwise model"
 _DESCRIPTION = "model.json"  # an array of bytes, since safetensors limits its header to 100 MB
+#: The fitted attributes that are training data, and what each gives to a reader of the file.
+_TRAINING_DATA = {
+    "instances_": "every training instance",
+    "landmarks_": "some training instances, as its landmarks",
+    "concepts_": "points that started as training instances, and may have moved little",
+    "small_centres_": "a centre that is one training instance, or the mean of a few",
+    "embeddings_": "the id and the embedding of every training bag",
+}
+
+
+class TrainingDataWarning(UserWarning):
+    """A model file holds some of the data that the model was trained on."""
 
 
 def save(model: object, path: str | os.PathLike[str]) -> None:
-    """Write `model` beside `path`, and then move it there."""
+    """Write `model` beside `path`, and then move it there. Warn if it holds training data."""
     encoder = Encoder()
     description = json.dumps(encoder.encode(model)).encode()
     arrays = encoder.arrays | {_DESCRIPTION: np.frombuffer(description, np.uint8)}
@@ -32,10 +45,17 @@ def save(model: object, path: str | os.PathLike[str]) -> None:
         "format_version": str(FORMAT_VERSION),
         "written_by": f"bagwise {__version__}",
         "model": type(model).__name__,
-        "crc32": _checksum(arrays),
+        "crc32": checksum(arrays),
     }
-    with replacing(path) as scratch:
+    with replacing(path, MODEL) as scratch:
         scratch.write_bytes(serialise(arrays, header))
+    if held := [what for name, what in _TRAINING_DATA.items() if name in vars(model)]:
+        warnings.warn(
+            f"{path} holds training data, since {header['model']} keeps {' and '.join(held)}. "
+            "Share the file only with those who may see the data.",
+            TrainingDataWarning,
+            stacklevel=3,
+        )
 
 
 def load(
@@ -54,8 +74,8 @@ def load(
             _check_header(path, header)
             arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
     except SafetensorError as error:
-        raise InputError(_unreadable(Path(path))) from error
-    if _checksum(arrays) != header.get("crc32"):
+        raise InputError(_explain_unreadable(Path(path))) from error
+    if checksum(arrays) != header.get("crc32"):
         raise InputError(f"{path} is damaged. Copy it again, or fit the model again.")
     version = int(header["format_version"])
     try:
@@ -84,7 +104,7 @@ def _check_header(path: str | os.PathLike[str], header: dict[str, str]) -> None:
         )
 
 
-def _unreadable(path: Path) -> str:
+def _explain_unreadable(path: Path) -> str:
     """Say why safetensors refused a file."""
     with path.open("rb") as file:
         start = file.read(4096)
@@ -93,12 +113,3 @@ def _unreadable(path: Path) -> str:
     if b'{"__metadata__"'.startswith(start[struct.calcsize("Q") :][:15]) and b"\0" in start[:8]:
         return f"{path} is cut short or damaged. Copy it again, or fit the model again."
     return f"{path} is not a bagwise model. Give the file that `bagwise fit` or `save` wrote."
-
-
-def _checksum(arrays: dict[str, np.ndarray]) -> str:
-    total = 0
-    for name in sorted(arrays):
-        array = arrays[name]
-        total = zlib.crc32(f"{name}{array.dtype}{array.shape}".encode(), total)
-        total = zlib.crc32(array.reshape(-1).view(np.uint8).data, total)
-    return f"{total:08x}"

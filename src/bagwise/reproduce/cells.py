@@ -11,14 +11,18 @@ from typing import Any
 
 import pandas as pd
 
-from bagwise import __version__, datasets, progress
-from bagwise.atomic import replacing
+from bagwise import datasets, progress
+from bagwise.atomic import FileKind, check_replaceable, replacing
 from bagwise.errors import InputError, did_you_mean
-from bagwise.io.write import write_table
+from bagwise.fingerprints import hash_code
+from bagwise.io.write import check_output, write_table
 from bagwise.training.workers import run_all
 
 #: Figures and curves of one cell, as JSON values.
 Outcome = dict[str, Any]
+
+_WRITE_UP = FileKind.marked("a benchmark's tables", r"^# [^\n]*, rerun\r?\n")
+_PLOT = FileKind.marked("a benchmark's plot", r"<svg.*Matplotlib")
 
 
 @dataclass(frozen=True)
@@ -29,7 +33,8 @@ class Cell:
     settings: dict[str, Any]
 
     def path(self, folder: Path) -> Path:
-        key = json.dumps([__version__, self.settings], sort_keys=True).encode()
+        """Name the cell's file after its settings and the code, so that no other run uses it."""
+        key = json.dumps([hash_code(), self.settings], sort_keys=True).encode()
         return folder / f"{self.dataset}.{self.method}.{hashlib.sha256(key).hexdigest()[:12]}.json"
 
 
@@ -64,7 +69,8 @@ class Run:
         An `optional` dataset is skipped if it cannot be loaded.
         """
         folder = self.folder.resolve() / "cells"
-        folder.mkdir(parents=True, exist_ok=True)
+        self._check_outputs()
+        folder.mkdir(exist_ok=True)
         waiting = [cell for cell in cells if _load_outcome(cell.path(folder)) is None]
         # Loading each set now fetches it once, and names a missing file before the long work.
         for name in dict.fromkeys(cell.dataset for cell in waiting):
@@ -87,11 +93,20 @@ class Run:
             raise InputError(" ".join(["There is no result to show.", *self.notes]))
         return pd.DataFrame(rows)
 
+    def _check_outputs(self) -> None:
+        """Make the folder, and refuse it if the run could replace a file that is not its own."""
+        self.folder.mkdir(parents=True, exist_ok=True)
+        check_output(self.folder / f"{self.stem}.csv")
+        check_replaceable(self.folder / f"{self.stem}.md", _WRITE_UP)
+        for plot in ("ranks", "loss-*", "*-by-*"):
+            for path in self.folder.glob(f"{self.stem}-{plot}.svg"):
+                check_replaceable(path, _PLOT)
+
     def save(self, results: pd.DataFrame, paragraphs: list[str]) -> str:
         """Write the results as CSV and the paragraphs as Markdown, and return the Markdown."""
         write_table(results, self.folder / f"{self.stem}.csv")
         markdown = "\n\n".join(paragraphs)
-        with replacing(self.folder / f"{self.stem}.md") as scratch:
+        with replacing(self.folder / f"{self.stem}.md", _WRITE_UP) as scratch:
             scratch.write_text(markdown + "\n", encoding="utf-8")
         return markdown
 

@@ -46,7 +46,7 @@ class Trainer:
                 steps = range(first, min(first + LOG_INTERVAL, stop))
                 with seeded(self._device, None if self.seed is None else self.seed + first):
                     self._run_interval(steps, islice(batches, len(steps)), take_step)
-                if checkpoint.due(finished=steps.stop == stop):
+                if checkpoint.is_due(finished=steps.stop == stop):
                     checkpoint.write(self._state())
                 advance(len(steps))
         self._snapshot(stop)

@@ -110,7 +110,7 @@ class StackedJob:
     encoder: nn.Module | None
 
     def __call__(self) -> list[FoldResult]:
-        checkpoint = Checkpoint(self)
+        checkpoint = Checkpoint(self, self.encoder)
         devices.keep_heap()
         device = devices.resolve_device(self.device)  # on a worker, its own
         with devices.explain_memory_errors(), torch.enable_grad():

@@ -19,6 +19,7 @@ from bagwise.estimators.params import Constraint, whole
 from bagwise.saved import saved
 
 _SAMPLE = 2048
+_FEW = 5  # a mean of fewer instances gives them away
 
 
 class _Codebook(VectorClassifier):
@@ -34,8 +35,11 @@ class _Codebook(VectorClassifier):
         "centres": whole(1, 256)
     }
     _dense = True
+    _optional_attributes = (*VectorClassifier._optional_attributes, "small_centres_")
 
     centres_: np.ndarray
+    #: The centres that stand for very few instances. Set only if there are any, so `save` warns.
+    small_centres_: np.ndarray
 
     def __init__(
         self,
@@ -55,7 +59,10 @@ class _Codebook(VectorClassifier):
         )
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", ConvergenceWarning)  # rough centres serve as well
-            return model.fit(rows if len(rows) > 1 else rows.repeat(2, axis=0))
+            labels = model.fit_predict(rows if len(rows) > 1 else rows.repeat(2, axis=0))
+        if len(small := np.flatnonzero(np.bincount(labels) < _FEW)):
+            self.small_centres_ = small
+        return model
 
     def _residuals(self, rows: np.ndarray) -> list[Matrix]:
         """Return the blocks of each instance's code."""
