@@ -8,8 +8,7 @@ from sklearn.mixture import GaussianMixture
 
 import bagwise as bw
 from bagwise.data.kmeans import spectral_clusters
-from bagwise.estimators.embedding.algorithms import fit_anchors
-from bagwise.estimators.embedding.neighbors import nearest
+from bagwise.estimators.embedding.algorithms import fit_clusters
 from bagwise.evaluation import clustering
 from bagwise.nn.augment import split_in_halves
 
@@ -127,8 +126,8 @@ def test_a_small_family_beside_a_large_one_is_found(seed, precision):
 def test_kmeans_spends_no_second_centre_on_a_large_cluster(count, seed):
     family = np.repeat(np.arange(4), [600, 20, 20, 20])
     points = np.random.default_rng(seed).normal(size=(660, 64)) + 12 * np.eye(64)[family]
-    centres, _ = fit_anchors("kmeans", points, count, seed)
-    assert clustering.agreement(nearest(centres, points, 1)[1][:, 0], family)["ari"] == 1
+    labels, _ = fit_clusters("kmeans", points, count, seed)
+    assert clustering.agreement(labels, family)["ari"] == 1
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -136,8 +135,8 @@ def test_kmeans_does_not_split_families_into_their_variants(seed):
     rng, family = np.random.default_rng(seed), np.arange(240) % 4
     variants = 1.4 * rng.normal(size=(24, 32)) + 14 * np.eye(32)[np.arange(24) % 4]
     points = variants[np.arange(240) % 24] + 1.1 * rng.normal(size=(240, 32))
-    centres, _ = fit_anchors("kmeans", points, None, seed)
-    assert clustering.agreement(nearest(centres, points, 1)[1][:, 0], family)["ari"] == 1
+    labels, _ = fit_clusters("kmeans", points, None, seed)
+    assert clustering.agreement(labels, family)["ari"] == 1
 
 
 def test_each_cluster_is_described():

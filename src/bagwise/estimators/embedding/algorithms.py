@@ -12,6 +12,8 @@ from bagwise.data.kmeans import lloyd, spectral_clusters
 from bagwise.data.linalg import squared_distances
 from bagwise.data.segments import group_means
 from bagwise.errors import InputError
+from bagwise.estimators.embedding.anchors import Anchors
+from bagwise.estimators.embedding.neighbors import nearest
 
 METHODS = ("kmeans", "spectral", "hdbscan")
 
@@ -19,21 +21,30 @@ _MOST_CLUSTERS = 30  # when their number is not given
 _SAMPLES = {"kmeans": 20_000, "spectral": 2000, "hdbscan": 5000}
 
 
-def fit_anchors(
+def fit_clusters(
     method: Any, points: np.ndarray, count: int | None, seed: int
-) -> tuple[np.ndarray, np.ndarray]:
-    """Cluster `points`. Return anchors and their labels: any point joins its nearest anchor."""
-    if not isinstance(method, str):
-        return points, _fit_custom(method, points, count, seed)
-    rng = np.random.default_rng(seed)
-    points = _sample(points, max(_SAMPLES[method], 2 * (count or 0)), rng)
-    most = int(np.clip(len(points) // 4, 2, _MOST_CLUSTERS))
-    if method == "spectral":
-        return points, spectral_clusters(points, count, most, rng, least=2)
-    if method == "hdbscan":
-        return points, _fit_hdbscan(points, count)
-    centres = _fit_kmeans(points, count, most, rng)
-    return centres, np.arange(len(centres))
+) -> tuple[np.ndarray, Anchors]:
+    """Return each point's cluster, and the anchors that give new points theirs.
+
+    A named method sees a sample. Any other point joins the cluster of its nearest anchor.
+    """
+    rng, centres, rows = np.random.default_rng(seed), None, np.arange(len(points))
+    if isinstance(method, str):
+        rows = _sample(rows, max(_SAMPLES[method], 2 * (count or 0)), rng)
+    sample, most = points[rows], int(np.clip(len(rows) // 4, 2, _MOST_CLUSTERS))
+    if method == "kmeans":
+        centres = _fit_kmeans(sample, count, most, rng)
+        found = nearest(centres, sample, 1)[1][:, 0]
+    elif method == "spectral":
+        found = spectral_clusters(sample, count, most, rng, least=2)
+    elif method == "hdbscan":
+        found = _fit_hdbscan(sample, count)
+    else:
+        found = _fit_custom(method, sample, count, seed)
+    anchors = Anchors.fit(sample, found, centres, rng)
+    labels = anchors.assign(points)
+    labels[rows] = found
+    return labels, anchors
 
 
 def _fit_kmeans(

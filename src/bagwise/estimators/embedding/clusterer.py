@@ -2,6 +2,7 @@
 
 import copy
 import os
+from dataclasses import replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -9,10 +10,10 @@ import pandas as pd
 from sklearn.base import ClusterMixin
 
 from bagwise.errors import InputError
-from bagwise.estimators.embedding.algorithms import METHODS, fit_anchors
+from bagwise.estimators.embedding.algorithms import METHODS, fit_clusters
+from bagwise.estimators.embedding.anchors import Anchors, choose_group_size
 from bagwise.estimators.embedding.base import EMBEDDING_PARAMETERS, EmbeddingEstimator
 from bagwise.estimators.embedding.embedder import BagEmbedder
-from bagwise.estimators.embedding.neighbors import nearest
 from bagwise.estimators.embedding.profiles import describe_clusters
 from bagwise.estimators.params import NONE, Constraint, one_of, whole
 from bagwise.preprocessing.examples import Examples
@@ -38,9 +39,7 @@ class BagClusterer(ClusterMixin, EmbeddingEstimator):
         "method": one_of(*METHODS) | _CLUSTERER,
     }
 
-    #: Points in the embedding and their clusters. A new bag joins that of the nearest.
-    anchors_: np.ndarray
-    anchor_labels_: np.ndarray
+    anchors_: Anchors
     labels_: np.ndarray
     n_clusters_: int
     clusters_: pd.DataFrame
@@ -66,40 +65,36 @@ class BagClusterer(ClusterMixin, EmbeddingEstimator):
     def _fit_embedded(self, examples: Examples, embeddings: np.ndarray, seed: int) -> None:
         if (self.n_clusters or 0) > len(examples):
             raise InputError(f"Cannot make {self.n_clusters} clusters of {len(examples)} bags.")
-        self.anchors_, found = fit_anchors(self.method, embeddings, self.n_clusters, seed)
-        whole_set = len(found) == len(embeddings) and self.method != "kmeans"
-        at = np.arange(len(found)) if whole_set else self._nearest_anchor(embeddings)
-        sizes = np.bincount(found[at] + 1, minlength=found.max() + 2)[1:]
+        labels, anchors = fit_clusters(self.method, embeddings, self.n_clusters, seed)
+        sizes = np.bincount(labels + 1)[1:]
         rank = np.append(np.argsort(np.argsort(-sizes, kind="stable")), -1)
-        self.anchor_labels_ = rank[found]
-        self.labels_ = self.anchor_labels_[at]
+        self.labels_, self.anchors_ = rank[labels], replace(anchors, labels=rank[anchors.labels])
         self.n_clusters_ = int(np.count_nonzero(sizes))
-        schema = self.embedder_.schema_
-        self.clusters_ = describe_clusters(examples.bags, schema, embeddings, self.labels_)
-
-    def _nearest_anchor(self, embeddings: np.ndarray) -> np.ndarray:
-        return nearest(self.anchors_, embeddings, 1)[1][:, 0]
+        schema, least = self.embedder_.schema_, choose_group_size(labels)
+        self.clusters_ = describe_clusters(examples.bags, schema, embeddings, self.labels_, least)
 
     def fit_predict(self, X: Any, y: Any = None, **params: Any) -> np.ndarray:
+        """Fit, and return `labels_`: each bag's cluster."""
         return self.fit(X, y, **params).labels_
 
     def predict(self, X: Any) -> np.ndarray:
-        """Return the cluster of the nearest centre or, without centres, the nearest fitted bag."""
-        at = self._nearest_anchor(self.transform(X))
-        return self.anchor_labels_[at]
+        """Return the cluster of each bag's nearest anchor: a centre, or a mean of fitted bags."""
+        embeddings = self.transform(X)
+        return self.anchors_.assign(embeddings)
 
     def describe(self, X: Any = None) -> pd.DataFrame:
         """Return a row for each cluster of the fitted bags, or of `X`.
 
         `typical` lists the ids of the bags nearest the cluster's centre. `features` lists pairs of
         a name and how far the cluster's mean lies from other bags', in standard deviations.
+        The model keeps none for a cluster of under five bags: pass `X` to see those.
         """
         self._require_fitted()
         if X is None:
             return self.clusters_.copy()
         bags = self._bags(X)
         embeddings = self.transform(bags)
-        labels = self.anchor_labels_[self._nearest_anchor(embeddings)]
+        labels = self.anchors_.assign(embeddings)
         return describe_clusters(bags, self.embedder_.schema_, embeddings, labels)
 
     def save(self, path: str | os.PathLike[str]) -> None:

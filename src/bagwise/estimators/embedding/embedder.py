@@ -148,6 +148,9 @@ class BagEmbedder(TransformerMixin, NetworkEstimator):
         models = [clone(self) for _ in trains]
         results = train_folds(examples.bags, folds, seed, self.device)
         for model, fold, trained in zip(models, folds, results, strict=True):
+            for state in trained.state, *trained.snapshots:
+                if "centres" in state:  # only the magnet loss reads them, and one may be one bag
+                    state["centres"] = np.zeros_like(state["centres"])
             model._set_fitted(fold, trained)
             most = 4096 if examples.bags.in_memory else 64
             some = examples.bags.take(np.random.default_rng(seed).permutation(fold.train)[:most])

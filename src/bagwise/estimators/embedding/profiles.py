@@ -14,12 +14,17 @@ _LEAST_DIFFERENCE = 0.2
 
 
 def describe_clusters(
-    bags: BagSource, schema: Schema, embeddings: np.ndarray, labels: np.ndarray
+    bags: BagSource, schema: Schema, embeddings: np.ndarray, labels: np.ndarray, least: int = 0
 ) -> pd.DataFrame:
-    """Return the table of `BagClusterer.describe`."""
+    """Return the table of `BagClusterer.describe`.
+
+    A cluster gets no `features` if it, or all the rest, has fewer than `least` bags: those figures
+    would be a summary of so few.
+    """
     clusters, codes, sizes = np.unique(labels, return_inverse=True, return_counts=True)
     centres = group_means(codes, embeddings)
-    differences, names = _differences(bags, schema, codes, sizes)
+    differences, names = _compare_means(bags, schema, codes, sizes)
+    differences[np.minimum(sizes, len(labels) - sizes) < least] = 0
     typical, features = [], []
     for code, difference in enumerate(differences):
         inside = np.flatnonzero(codes == code)
@@ -33,7 +38,7 @@ def describe_clusters(
     )
 
 
-def _differences(
+def _compare_means(
     bags: BagSource, schema: Schema, codes: np.ndarray, sizes: np.ndarray
 ) -> tuple[np.ndarray, list[str]]:
     """Return each cluster's mean less the other bags', in standard deviations of bags' means."""
