@@ -11,20 +11,17 @@ import numpy as np
 
 from bagwise.data.bags import Bags
 from bagwise.data.nodes import Bag, offsets_of, ranges
-from bagwise.data.segments import segment_mean, segment_sum
+from bagwise.data.segments import segment_sum
 from bagwise.data.source import BagSource, chunk_rows, gathered
-from bagwise.estimators.explain.nested import Items
 from bagwise.estimators.explain.shapley import COALITIONS, TIERS, TieredGames
 
 if TYPE_CHECKING:
     from bagwise.estimators.predictor import Predictor
 
-_CALL_ITEMS = 2**15
 _WIDEST = 2**12  # wider bags are sparse, or few
 _MOST_PLAYERS = 2**11  # that stand for a larger game in its coalitions
 _LEADING_CLASSES = 4
 _LIKELY = 0.1
-_SLIGHT = 1e-4  # the square of a difference in scores that hardly counts
 
 #: Takes each coalition's game and size, and all their players. Gives [coalitions, outputs].
 ValueFunction = Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]
@@ -51,90 +48,26 @@ def instance_shares(model: Predictor, bags: BagSource) -> np.ndarray:
 
         def evaluate(bag: np.ndarray, sizes: np.ndarray, places: np.ndarray) -> np.ndarray:
             root = Bag(offsets_of(sizes), held.root.child.take(places))
-            return _values(model, Bags.of(root, held.ids[bag], single=held.single))
+            return score_bags(model, Bags.of(root, held.ids[bag], single=held.single))
 
         return evaluate
 
-    whole = _values(model, bags)
-    alone = gathered((_values(model, c.bags.singletons()) for c in bags.chunks(most)), offsets[-1])
+    whole = score_bags(model, bags)
+    alone = gathered(
+        (score_bags(model, c.bags.singletons()) for c in bags.chunks(most)), offsets[-1]
+    )
     likely = whole + model.task_.neutral_score
-    return _Games(bags.sizes, whole, alone, np.ones(len(alone), int), likely).shares(load, most)
+    return Games(bags.sizes, whole, alone, np.ones(len(alone), int), likely).shares(load, most)
 
 
-def item_shares(model: Predictor, items: Items) -> np.ndarray:
-    """Return the Shapley values of nested items, [items, outputs], each with those it holds.
-
-    Inner items are judged with their parent alone in the bag. Their shares then shrink by as
-    much as the parent's siblings take from it.
-    """
-    shares, alone, gain = np.zeros((3, len(items), model.task_.outputs))
-    scale, top = np.ones_like(shares), slice(len(items.bags))
-    shares[top] = alone[top] = gain[top] = _values(model, items.bags)
-    for depth in range(1, int(items.depth.max()) + 1):
-        players = np.flatnonzero(items.depth == depth)
-        players = players[np.argsort(items.parent[players], kind="stable")]
-        parents, sizes = np.unique(items.parent[players], return_counts=True)
-        owner, weights = np.arange(len(parents)).repeat(sizes), items.weight[players] + depth
-        own = np.zeros_like(gain[parents])
-        if depth > 1 or items.bags.single:
-            ends = offsets_of(sizes)
-            for run in split_by_cost(items.weight[parents] + depth, _CALL_ITEMS):
-                children = players[ends[run.start] : ends[run.stop]]
-                own[run] = _effect_of_values(model, items, parents[run], sizes[run], children)
-        for run in split_by_cost(weights, _CALL_ITEMS):
-            each = np.ones(run.stop - run.start, np.int64)
-            alone[players[run]] = _values(
-                model, items.only(parents[owner[run]], each, players[run])
-            )
-        bare = alone[parents] - gain[parents] + own
-        gain[players] = alone[players] - bare[owner]
-        likely = shares[items.bag[parents]] + model.task_.neutral_score
-        games = _Games(sizes, gain[parents] - own, gain[players], weights, likely)
-        found = games.shares(_item_loader(model, items, parents, players, bare), _CALL_ITEMS)
-        rest = (shares[parents] - scale[parents] * gain[parents]) / sizes[:, None]
-        shares[players] = found * scale[parents[owner]] + rest[owner]
-        scale[players] = scale[parents[owner]] * _attenuation(found, gain[players], sizes)
-    return shares
-
-
-def _attenuation(shares: np.ndarray, gains: np.ndarray, sizes: np.ndarray) -> np.ndarray:
-    """Return how much of a player's lead over the others, alone, is left in its share: 0 to 1."""
-    offsets, size = offsets_of(sizes), sizes.repeat(sizes)[:, None]
-    share, gain = (x - segment_mean(x, offsets).repeat(sizes, 0) for x in (shares, gains))
-    return np.clip((share * gain + _SLIGHT / size) / (gain**2 + _SLIGHT), 0, 1)
-
-
-def _effect_of_values(
-    model: Predictor, items: Items, parents: np.ndarray, sizes: np.ndarray, children: np.ndarray
-) -> np.ndarray:
-    """Return what each parent's own values add, averaged over having all its children and none."""
-    effects = [
-        _values(model, items.only(parents, counts, kept))
-        - _values(model, items.only(parents, counts, kept, blank=True))
-        for counts, kept in ((sizes, children), (0 * sizes, children[:0]))
-    ]
-    return np.mean(effects, axis=0)
-
-
-def _item_loader(
-    model: Predictor, items: Items, parents: np.ndarray, players: np.ndarray, bare: np.ndarray
-) -> Callable[[np.ndarray], ValueFunction]:
-    def load(rows: np.ndarray) -> ValueFunction:
-        return lambda owner, sizes, places: (
-            _values(model, items.only(parents[owner], sizes, players[rows[places]])) - bare[owner]
-        )
-
-    return load
-
-
-def _values(model: Predictor, bags: BagSource) -> np.ndarray:
+def score_bags(model: Predictor, bags: BagSource) -> np.ndarray:
     """Return the model's scores less the baseline, [bags, outputs]."""
     task = model.task_
     return task.sorted_scores(model._scores(bags).astype(np.float64)) - task.neutral_score
 
 
 @dataclass(frozen=True, eq=False)
-class _Games:
+class Games:
     """Cooperative games, with their players end to end. The empty coalition has the value 0."""
 
     sizes: np.ndarray

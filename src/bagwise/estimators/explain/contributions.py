@@ -14,17 +14,18 @@ from bagwise.data.nodes import ranges
 from bagwise.data.source import BagSource
 from bagwise.estimators.explain.coalitions import (
     instance_shares,
-    item_shares,
     rows_per_call,
     split_by_cost,
 )
+from bagwise.estimators.explain.item_games import ItemGames
 from bagwise.estimators.explain.nested import Items, has_lists, inner_rows
 from bagwise.tasks.base import Task
 
 if TYPE_CHECKING:
     from bagwise.estimators.predictor import Predictor
 
-_NESTED_ROWS = 2**16  # explained together
+_NESTED_ROWS = 2**16  # explained together, or so many for each of the model's fields:
+_ROWS_PER_FIELD = 2**8
 
 
 def explain(model: Predictor, bags: BagSource) -> pd.DataFrame:
@@ -91,8 +92,10 @@ def item_contributions(
 
     Here an item's contribution includes those of the items inside it.
     """
+    schema = getattr(model, "schema_", None)
+    most = max(_NESTED_ROWS, 0 if schema is None else _ROWS_PER_FIELD * len(schema.outline()))
     with progress.task("Explaining", len(bags)) as advance:
-        for run in split_by_cost(workload(bags) + model.task_.outputs, _NESTED_ROWS):
-            items = Items(bags.load(run.start, run.stop), getattr(model, "schema_", None))
-            yield run.start, items, model.task_.decode_changes(item_shares(model, items))
+        for run in split_by_cost(workload(bags) + model.task_.outputs, most):
+            items = Items(bags.load(run.start, run.stop), schema)
+            yield run.start, items, model.task_.decode_changes(ItemGames(model, items).shares())
             advance(run.stop - run.start)

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -39,12 +41,11 @@ def inner_rows(node: Node) -> np.ndarray:
     return sum(map(inner_rows, parts), np.zeros(len(node), np.int64))
 
 
-def _values_pattern(schema: Schema | None) -> str:
-    """Return a pattern for the paths, less positions, of vectors and unused fields."""
-    lines = [] if schema is None else schema.outline()
+def _compile_value_paths(lines: list[dict[str, Any]]) -> re.Pattern[str] | None:
+    """Return a pattern for the paths, less positions, of an outline's vectors and unused fields."""
     paths = [line["path"] for line in lines if line["kind"] == "vector" or not line["used"]]
     plain = (re.escape(re.sub(_INDEX, "", path)).replace(r"\*", ".+") for path in paths)
-    return rf"\.?(?:{'|'.join(plain)})(?:\.|$)" if paths else ""
+    return re.compile(rf"\.?(?:{'|'.join(plain)})(?:\.|$)") if paths else None
 
 
 class Items:
@@ -54,12 +55,17 @@ class Items:
     """
 
     def __init__(self, bags: Bags, schema: Schema | None = None) -> None:
-        self.bags, self._values = bags, _values_pattern(schema)
+        outline = [] if schema is None else schema.outline()
+        self.bags, self._values = bags, _compile_value_paths(outline)
+        #: The number of the model's fields, each of which takes time in every bag that it scores.
+        self.fields = len(outline)
         self._places: dict[_Place, tuple[int, np.ndarray]] = {}
         self._nodes = {0: bags.root.child}  # by their first item
         own = np.arange(len(bags))
         nothing = np.full(len(bags), "", dtype=object)
         self._found = [(np.full(len(bags), -1), nothing, own, own)]
+        self._count = len(bags)
+        self._widths = [(own, 1)]  # for each node, the item that each row is in, and its values
         self._walk(bags.root, (), own, nothing)
         parent, path, holder, row = map(np.concatenate, zip(*self._found, strict=True))
         #: For each item: the item that holds it, its path, its bag and its depth.
@@ -68,10 +74,18 @@ class Items:
         self.bag, self.depth = np.arange(len(parent)), np.zeros(len(parent), np.int64)
         #: For each item, the number of items in it, itself included.
         self.weight = np.ones(len(parent), np.int64)
+        own_values = np.zeros(len(parent), np.int64)
+        for items, width in self._widths:
+            np.add.at(own_values, items, width)
+        #: For each item, how many values it holds at any depth, and how many remain when its
+        #: lists and all those around it are cut away.
+        self.values_inside, self.values_around = own_values.copy(), own_values.copy()
         while len(inner := np.flatnonzero(self.bag >= len(bags))):
             self.bag[inner] = parent[self.bag[inner]]
             self.depth[inner] += 1
             self.weight += np.bincount(self.bag[inner], minlength=len(parent))
+            np.add.at(self.values_inside, self.bag[inner], own_values[inner])
+            self.values_around[inner] += own_values[self.bag[inner]]
 
     def __len__(self) -> int:
         return len(self.parent)
@@ -82,6 +96,7 @@ class Items:
             if "members" in node.fields:
                 self._walk(node.fields["members"], (*place, "members"), items, paths)
         elif isinstance(node, Record):
+            self._widths.append((items, node.numbers.width + len(node.fields)))
             for name, field in node.fields.items():
                 if isinstance(field, Bag | Record):
                     self._walk(field, (*place, name), items, paths + f".{name}")
@@ -95,14 +110,16 @@ class Items:
                 paths[~listed] += "." + keys[~listed]
             if place and self._values:
                 fields = pd.Series(paths[listed], dtype=object).str.replace(_INDEX, "", regex=True)
-                listed[listed] = ~fields.str.match(self._values).to_numpy(bool)
+                codes, names = pd.factorize(fields)
+                listed[listed] = np.array([not self._values.match(n) for n in names], bool)[codes]
             rows = np.flatnonzero(listed)
             steps = (rows - node.offsets[owners[rows]]).astype(str).astype(object)
             paths[rows] += "[" + steps + "]"
-            first = sum(len(found[0]) for found in self._found)
+            first, self._count = self._count, self._count + len(rows)
             self._found.append((items[rows], paths[rows], owners[rows], rows))
             self._places[place], self._nodes[first] = (first, listed), node.child
             items[rows] = first + np.arange(len(rows))
+            self._widths.append((items, node.child.width if isinstance(node.child, Numbers) else 1))
             self._walk(node.child, (*place, ""), items, paths)
 
     def own(self, totals: np.ndarray) -> np.ndarray:
@@ -170,7 +187,7 @@ class Items:
         sizes[filled[listed[starts[filled]] & (rows.keeps[filled] != _ALL)]] = 0
         stays = np.arange(len(sizes)).repeat(sizes)
 
-        here = (chosen.at >= first) & (chosen.at < first + listed.sum())
+        here = chosen.find(first, first + listed.sum())
         items = chosen.at[here]
         holders = pd.Index(rows.cut * len(node) + rows.at)
         held = holders.get_indexer(pd.Index(chosen.cut[here] * len(node) + self._holder[items]))
@@ -192,6 +209,14 @@ class _Rows:
     at: np.ndarray
     cut: np.ndarray
     keeps: np.ndarray
+
+    @cached_property
+    def _order(self) -> np.ndarray:
+        return np.argsort(self.at, kind="stable")
+
+    def find(self, start: int, stop: int) -> np.ndarray:
+        """Return the positions at which `at` is in a range, without a pass over all of them."""
+        return np.sort(self._order[slice(*self.at.searchsorted([start, stop], sorter=self._order))])
 
 
 def _missing(numbers: Numbers, rows: np.ndarray) -> Numbers:
