@@ -48,6 +48,8 @@ def show_scores(result: CrossValidation) -> None:
         mean, spread, naive = (_figure(row[key], metric) for key in ("mean", "std", "baseline"))
         rows.append([metric.title, mean, spread, _interval(row, metric), naive])
     show_table(row[:2] + row[3:] if len(result.scores) == 1 else row for row in rows)
+    if result.task_.baseline_note:
+        show(result.task_.baseline_note)
 
 
 def _show_comparison(comparison: Comparison, results: Results) -> None:

@@ -1,4 +1,4 @@
-"""Whether methods really differ: Friedman's test and Nemenyi's, after Demšar (2006)."""
+"""Whether models really differ from the baseline, and from each other."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -9,6 +9,7 @@ from scipy import stats
 
 from bagwise.errors import InputError, did_you_mean, listed
 from bagwise.evaluation.cross_validation import CrossValidation
+from bagwise.evaluation.intervals import OutOfFold
 from bagwise.tasks.base import Task
 
 LEVEL = 0.05
@@ -16,7 +17,7 @@ LEVEL = 0.05
 
 @dataclass(frozen=True)
 class Ranking:
-    """Mean ranks, with Friedman's test and Nemenyi's."""
+    """Mean ranks, with Friedman's test and Nemenyi's, after Demšar (2006)."""
 
     #: Each method's mean rank, best first. The best possible is 1.
     ranks: pd.Series
@@ -66,7 +67,7 @@ class Comparison:
     #: A row for each model, best first: the `mean`, `low` and `high` of the metric, the mean
     #: `rank`, and the `p_value` of its gap to the best.
     table: pd.DataFrame
-    #: Over folds; `None` if fewer than two define the metric. Folds share training bags, so
+    #: Over folds; `None` for one fold, or if a model has no score. Folds share training bags, so
     #: Friedman's test is too eager here: the verdict rests on `p_value`.
     ranking: Ranking | None
 
@@ -78,12 +79,32 @@ class Comparison:
     def verdict(self) -> str:
         lead = f"{self.best} has the best {self.title}"
         others = self.table["p_value"].iloc[1:]
+        if len(unscored := self.table.index[self.table["mean"].isna()]):
+            return f"These bags give no {self.title} for {listed(unscored)}, so it ranks nothing."
         if self.ranking is None:
             return f"{lead}. One test set cannot say how sure that is: compare the intervals."
         if (others < LEVEL).all():
             return f"{lead}, by more than chance would explain."
         rivals = listed(others.index[others >= LEVEL])
         return f"{lead}, but these bags cannot tell it from {rivals}."
+
+
+def find_unbeaten(result: CrossValidation, name: str) -> tuple[float, str] | None:
+    """Return the score and name of a blind guess that a metric's interval does not clear.
+
+    The baseline comes first, and has the name "".
+    """
+    row, task = result.summary.loc[name], result.task_
+    rival = task.score_rival(name, row["baseline"], result.truth)
+    for bar, guess in filter(None, [(row["baseline"], ""), rival]):
+        if not (row["high"] < bar if task.metrics[name].lower_is_better else row["low"] > bar):
+            return bar, guess
+    return None
+
+
+def beats_baseline(result: CrossValidation, name: str) -> bool:
+    """Return whether a metric's whole interval is better than guessing without the bags."""
+    return find_unbeaten(result, name) is None
 
 
 def choose_metric(task: Task, name: str | None) -> str:
@@ -117,15 +138,26 @@ def compare(results: Mapping[str, CrossValidation], measure: str | None = None) 
     sign = -1 if metric.lower_is_better else 1
     table = pd.DataFrame({name: result.summary.loc[measure] for name, result in results.items()}).T
     table = table[["mean", "low", "high"]].sort_values("mean", ascending=sign < 0, kind="stable")
-    folds = sign * pd.DataFrame({name: r.scores[measure] for name, r in results.items()}).dropna()
-    if len(folds) < 2:
+    if len(first.scores) < 2 or table["mean"].isna().any():
         return Comparison(measure, metric.title, table.assign(rank=np.nan, p_value=np.nan), None)
+    folds = sign * pd.DataFrame({name: _score_folds(r, measure) for name, r in results.items()})
     gaps = folds.rsub(folds[table.index[0]], axis=0)
     overlap = first.scores["test_bags"].mean() / first.scores["train_bags"].mean()
     error = (gaps.std() * np.sqrt(1 / len(folds) + overlap)).clip(lower=1e-12)
+    if metric.is_proportion:
+        # Tiny folds can all show the same gap. A gap of k bags is still unsure by √k of them.
+        error = error.clip(
+            lower=np.sqrt(gaps.mean().abs() / first.predictions["position"].nunique())
+        )
     chance = 2 * stats.t.sf(gaps.mean().abs() / error, len(folds) - 1)
     pairs = len(results) * (len(results) - 1) / 2
     ranking = rank_methods(folds)
     p_values = pd.Series(np.minimum(chance * pairs, 1), folds.columns).drop(table.index[0])
     table = table.assign(rank=ranking.ranks, p_value=p_values)
     return Comparison(measure, metric.title, table, ranking)
+
+
+def _score_folds(result: CrossValidation, name: str) -> np.ndarray:
+    places = (result.predictions[column].to_numpy() for column in ("fold", "repeat", "position"))
+    found = OutOfFold(result.task_, result.truth, result.answers, result.outputs, *places)
+    return found.score_folds(name)

@@ -9,7 +9,7 @@ import numpy as np
 from bagwise.errors import InputError
 from bagwise.tasks.association import find_monotone
 from bagwise.tasks.loss import Loss
-from bagwise.tasks.metrics import Metric
+from bagwise.tasks.metrics import Interval, Metric
 
 #: The columns of a table, by name.
 Columns = dict[str, np.ndarray]
@@ -42,6 +42,8 @@ class Task(ABC):
     #: What `baseline` answers, in a sentence and as the title of a column.
     baseline_name: ClassVar[str] = "mean"
     baseline_title: ClassVar[str] = "always the mean"
+    #: A sentence on any baseline that `score_chance` raises.
+    baseline_note: ClassVar[str] = ""
     #: What a table calls an instance's output, and what a sentence calls the label.
     output_name: ClassVar[str] = "prediction"
     label_name: ClassVar[str] = "the label"
@@ -162,6 +164,40 @@ class Task(ABC):
     def baseline(self, truth: np.ndarray) -> np.ndarray:
         """Return the one output of a model that knows the training truth, and ignores bags."""
         return truth.mean(axis=0)
+
+    def count_rarest(self, truth: np.ndarray) -> int:
+        """Count the bags of the rarest class, or all bags where there are no classes."""
+        return len(truth)
+
+    def evaluate_within_folds(
+        self, truth: np.ndarray, outputs: np.ndarray, folds: np.ndarray
+    ) -> dict[str, tuple[float, float]]:
+        """Return the value and the trials of metrics that compare bags only within a fold."""
+        return {}
+
+    def score_chance(
+        self, truth: np.ndarray, answers: np.ndarray, outputs: np.ndarray
+    ) -> dict[str, float]:
+        """Return what luck scores on these bags, for the metrics where `baseline` shows less."""
+        return {}
+
+    def score_rival(
+        self, name: str, baseline: float, truth: np.ndarray
+    ) -> tuple[float, str] | None:
+        """Return the score and name of another blind guess that a verdict on a metric must beat."""
+        return None
+
+    def widen_intervals(  # noqa: B027
+        self,
+        intervals: dict[str, Interval],
+        predictions: tuple[np.ndarray, np.ndarray, np.ndarray],
+        folds: np.ndarray,
+        units: int,
+    ) -> None:
+        """Widen `intervals` for what a sample of so few independent `units` cannot show.
+
+        `predictions` holds one repeat's truth, answers and outputs.
+        """
 
     def count_trials(self, truth: np.ndarray, groups: np.ndarray | None) -> dict[str, float]:
         """Count the independent cases behind each metric that is a proportion."""

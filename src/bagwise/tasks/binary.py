@@ -85,8 +85,9 @@ class Binary(SingleLabel):
 
     def count_trials(self, truth: np.ndarray, groups: np.ndarray | None) -> dict[str, float]:
         counts = self._count_cases(truth, groups)
-        by_class = {"sensitivity": counts[self.column], "specificity": counts[1 - self.column]}
-        return super().count_trials(truth, groups) | by_class
+        trials = super().count_trials(truth, groups) | {"specificity": counts[1 - self.column]}
+        of_positives = "f1", "sensitivity", "precision", "pr_auc"
+        return trials | dict.fromkeys(of_positives, counts[self.column])
 
     def instance_columns(self, marked: np.ndarray) -> list[int]:
         """Return the class whose bags hold the marked instances, whichever is called positive."""

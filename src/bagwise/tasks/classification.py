@@ -10,9 +10,10 @@ import pandas as pd
 from scipy.special import expit, softmax
 
 from bagwise.errors import InputError, listed
+from bagwise.tasks import chance
 from bagwise.tasks.association import category_predicts, find_separating
 from bagwise.tasks.base import Columns, Task
-from bagwise.tasks.metrics import CLASS_METRICS
+from bagwise.tasks.metrics import CLASS_METRICS, Interval, combine_trials, roc_auc_within_folds
 from bagwise.tasks.thresholds import rare_class_lifts
 
 MOST_CLASSES = 10_000
@@ -28,6 +29,9 @@ class Classification(Task):
     metrics = CLASS_METRICS
     compared = ("accuracy", "roc_auc", "f1")
     baseline_name, baseline_title = "majority", "majority class"
+    baseline_note = (
+        "Where blind guessing scores more than the majority class, as in F1, that is the baseline."
+    )
     output_name = "probability"
 
     classes: np.ndarray = field()
@@ -85,8 +89,36 @@ class Classification(Task):
             return self.truth(np.asarray(model.predict(bags))), outputs
         return self.answers(outputs, threshold, model), outputs
 
-    def count_trials(self, truth: np.ndarray, groups: np.ndarray | None) -> dict[str, float]:
-        return {name: len(truth) for name, metric in self.metrics.items() if metric.is_proportion}
+    def mark_classes(self, truth: np.ndarray) -> np.ndarray:
+        """Return whether each bag has each class, [bags, classes]."""
+        return truth if truth.ndim == 2 else truth[:, None] == np.arange(len(self.classes))
+
+    def count_rarest(self, truth: np.ndarray) -> int:
+        return int(self.mark_classes(truth).sum(axis=0).min())
+
+    def evaluate_within_folds(
+        self, truth: np.ndarray, outputs: np.ndarray, folds: np.ndarray
+    ) -> dict[str, tuple[float, float]]:
+        return {"roc_auc": roc_auc_within_folds(*self.one_vs_rest(truth, outputs), folds)}
+
+    def score_chance(
+        self, truth: np.ndarray, answers: np.ndarray, outputs: np.ndarray
+    ) -> dict[str, float]:
+        return chance.score_chance(self, truth, answers, outputs)
+
+    def score_guesses(self, shares: np.ndarray) -> dict[str, float]:
+        """Score the best blind answer to classes with these shares, each judged alone: yes."""
+        f1 = 2 * shares / (1 + shares)
+        return {"balanced_accuracy": 0.5, "f1": f1.mean(), "precision": shares.mean()}
+
+    def widen_intervals(
+        self,
+        intervals: dict[str, Interval],
+        predictions: tuple[np.ndarray, np.ndarray, np.ndarray],
+        folds: np.ndarray,
+        units: int,
+    ) -> None:
+        chance.widen_intervals(self, intervals, *predictions, folds, units)
 
     def leaking_columns(self, ranks: np.ndarray, truth: np.ndarray) -> list[int]:
         return [at for label in _searched(truth) for at in find_separating(ranks, label)]
@@ -167,7 +199,7 @@ class SingleLabel(Classification):
         return self.codes(np.asarray(model.classes_))
 
     def one_vs_rest(self, truth: np.ndarray, outputs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        return truth[:, None] == np.arange(len(self.classes)), outputs
+        return self.mark_classes(truth), outputs
 
     def errors(self, truth: np.ndarray, answers: np.ndarray, outputs: np.ndarray) -> np.ndarray:
         return np.where(truth != answers, 1 - outputs[np.arange(len(truth)), truth], np.nan)
@@ -185,8 +217,8 @@ class SingleLabel(Classification):
 
     def count_trials(self, truth: np.ndarray, groups: np.ndarray | None) -> dict[str, float]:
         counts = self._count_cases(truth, groups)
-        balanced = (counts > 0).sum() ** 2 / (1 / counts[counts > 0]).sum()
-        trials = dict.fromkeys(super().count_trials(truth, groups), balanced)
+        balanced = combine_trials(counts)
+        trials = {name: balanced for name, metric in self.metrics.items() if metric.is_proportion}
         return trials | {"accuracy": counts.sum()}
 
     def baseline(self, truth: np.ndarray) -> np.ndarray:
@@ -213,7 +245,7 @@ class SingleLabel(Classification):
         if len(untested := self.classes[~tested.all(axis=0)]):
             notes.append(
                 f"Some folds have no test bag of class {listed(untested)}. A measure that a fold "
-                "cannot define is taken over the predictions of all folds together."
+                "cannot define is taken over the other folds, or over all predictions together."
             )
         return notes
 

@@ -7,6 +7,7 @@ cross-validation computes it dozens of times. The tests compare the two.
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 
 
 @dataclass(frozen=True)
@@ -17,32 +18,53 @@ class Metric:
     lower_is_better: bool = False
     #: The least and the greatest value that it can take.
     bounds: tuple[float, float] = (0, 1)
-    #: For a metric of ranking, its value for a constant prediction.
-    chance: float | None = None
-    #: Whether a small fold biases it, so that it is taken over all folds' predictions together.
-    pooled: bool = False
+    #: Whether it judges only the order of the outputs.
+    ranks: bool = False
+    #: A fold with fewer bags than this, in its rarest class if there are classes, biases it. It
+    #: is then *pooled*: taken over all folds' predictions together. Infinity always pools it.
+    pooled_below: float = 0
     #: Whether it is in the label's own units, which may be tiny.
     has_units: bool = False
+    #: Whether it is a share of the positive answers, and so rests on as many cases as they do.
+    of_answers: bool = False
+    #: For a mean error, the total that mistakes too rare for the sample to hold may add.
+    unseen: float = 0
 
     @property
     def is_proportion(self) -> bool:
         return self.bounds == (0, 1) and not self.lower_is_better
 
 
+@dataclass
+class Interval:
+    """A metric's figure, and the ends of its interval."""
+
+    mean: float
+    low: float
+    high: float
+
+    def include(self, value: float) -> None:
+        """Widen the interval to hold `value`, if both are defined."""
+        if not np.isnan(value):
+            self.low, self.high = np.minimum(self.low, value), np.maximum(self.high, value)
+
+
+FEW_IN_CLASS = 5
 CLASS_METRICS = {
     "accuracy": Metric("accuracy"),
-    "balanced_accuracy": Metric("balanced accuracy"),
-    "f1": Metric("F1"),
-    "sensitivity": Metric("sensitivity"),
-    "specificity": Metric("specificity"),
-    "precision": Metric("precision"),
-    "roc_auc": Metric("ROC AUC", chance=0.5),
-    "pr_auc": Metric("PR AUC"),
-    "log_loss": Metric("log loss", lower_is_better=True, bounds=(0, np.inf)),
-    "calibration_error": Metric("calibration error", lower_is_better=True, pooled=True),
+    "balanced_accuracy": Metric("balanced accuracy", pooled_below=FEW_IN_CLASS),
+    "f1": Metric("F1", pooled_below=FEW_IN_CLASS),
+    "sensitivity": Metric("sensitivity", pooled_below=FEW_IN_CLASS),
+    "specificity": Metric("specificity", pooled_below=FEW_IN_CLASS),
+    "precision": Metric("precision", pooled_below=np.inf, of_answers=True),
+    "roc_auc": Metric("ROC AUC", ranks=True),
+    "pr_auc": Metric("PR AUC", ranks=True, pooled_below=np.inf),
+    "log_loss": Metric("log loss", lower_is_better=True, bounds=(0, np.inf), unseen=3),
+    "calibration_error": Metric("calibration error", True, pooled_below=np.inf, unseen=3),
 }
 
 _LEAST_PROBABILITY = 1e-7  # about the resolution of float32
+_BIN_EDGES = np.linspace(0, 1, 11)[1:-1]
 
 
 def binary_metrics(
@@ -132,9 +154,46 @@ def roc_auc(truth: np.ndarray, score: np.ndarray) -> float:
     return _roc_area(*_ranking(truth, score))
 
 
+def roc_auc_within_folds(
+    events: np.ndarray, scores: np.ndarray, folds: np.ndarray
+) -> tuple[float, float]:
+    """Return the columns' mean ROC AUC over the folds that define each, and the trials it is worth.
+
+    Bags of different folds were scored by different models, so they are compared only for a column
+    whose rarer side lies mostly in folds that lack the other.
+    """
+    ranks = pd.DataFrame(scores).groupby(folds).rank().to_numpy()
+    positives, rank_sums, sizes = (
+        pd.DataFrame(values).groupby(folds).sum().to_numpy()
+        for values in (events, ranks * events, np.ones(len(folds)))
+    )
+    areas, trials = [], []
+    for column, (true, false) in enumerate(zip(positives.T, (sizes - positives).T, strict=True)):
+        pairs, rarer = true * false, true if true.sum() < false.sum() else false
+        if 2 * rarer[both := pairs > 0].sum() > rarer.sum():
+            wins = rank_sums[:, column] - true * (true + 1) / 2
+            areas.append(np.mean(wins[both] / pairs[both]))
+            # As many coin tosses vary as much as a fold's Mann-Whitney statistic does on noise.
+            trials.append(combine_trials(3 * pairs / (true + false + 1)))
+        else:
+            areas.append(roc_auc(events[:, column], scores[:, column]))
+            trials.append(float(np.count_nonzero(rarer)))
+    return _nanmean(areas), combine_trials(np.array(trials))
+
+
+def combine_trials(trials: np.ndarray) -> float:
+    """Return how many trials a plain mean of shares is worth, given each share's trials.
+
+    >>> combine_trials(np.array([10, 10])), combine_trials(np.array([1, 4, 0]))
+    (20.0, 3.2)
+    """
+    trials = trials[trials > 0]
+    return float(len(trials) ** 2 / (1 / trials).sum()) if len(trials) else 0.0
+
+
 def calibration_bins(probability: np.ndarray) -> np.ndarray:
     """Return which of ten equal-width bins each probability is in."""
-    return np.searchsorted(np.linspace(0, 1, 11)[1:-1], probability)
+    return np.searchsorted(_BIN_EDGES, probability)
 
 
 def calibration_error(truth: np.ndarray, probability: np.ndarray) -> float:

@@ -39,6 +39,10 @@ class Multiclass(SingleLabel):
     ) -> dict[str, float]:
         return multiclass_metrics(truth, answers, outputs)
 
+    def score_guesses(self, shares: np.ndarray) -> dict[str, float]:
+        """Score guessing each class as often as it occurs."""
+        return dict.fromkeys(("balanced_accuracy", "f1", "sensitivity"), 1 / len(shares))
+
     def calibration_events(
         self, truth: np.ndarray, answers: np.ndarray, outputs: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:

@@ -1,5 +1,6 @@
 """Several labels a bag."""
 
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any, Self
 
@@ -11,7 +12,13 @@ from bagwise.saved import saved
 from bagwise.tasks.base import Columns
 from bagwise.tasks.classification import Classification, check_threshold
 from bagwise.tasks.loss import LogisticLoss
-from bagwise.tasks.metrics import CLASS_METRICS, Metric, multilabel_metrics
+from bagwise.tasks.metrics import (
+    CLASS_METRICS,
+    FEW_IN_CLASS,
+    Metric,
+    combine_trials,
+    multilabel_metrics,
+)
 from bagwise.tasks.thresholds import rare_class_lifts
 
 _MOST_LABELS = 1000
@@ -23,7 +30,10 @@ class Multilabel(Classification):
 
     name = "multilabel"
     loss = LogisticLoss()
-    metrics = CLASS_METRICS | {"exact_match": Metric("exact match"), "micro_f1": Metric("micro F1")}
+    metrics = CLASS_METRICS | {
+        "exact_match": Metric("exact match"),
+        "micro_f1": Metric("micro F1", pooled_below=FEW_IN_CLASS),
+    }
     headline = ("micro_f1", "roc_auc", "exact_match", "accuracy")
     label_name = "one of the labels"
 
@@ -86,6 +96,26 @@ class Multilabel(Classification):
 
     def errors(self, truth: np.ndarray, answers: np.ndarray, outputs: np.ndarray) -> np.ndarray:
         return np.fmax.reduce(np.where(truth != answers, np.abs(truth - outputs), np.nan), axis=1)
+
+    def score_chance(
+        self, truth: np.ndarray, answers: np.ndarray, outputs: np.ndarray
+    ) -> dict[str, float]:
+        """Add the micro F1 and the exact match of the one set of labels that scores best."""
+        hits = np.cumsum(np.sort(truth.mean(axis=0))[::-1])
+        micro = (2 * hits / (hits[-1] + np.arange(1, len(hits) + 1))).max()
+        exact = max(Counter(map(bytes, np.packbits(truth, axis=1))).values()) / len(truth)
+        best = {"micro_f1": micro, "exact_match": exact}
+        return super().score_chance(truth, answers, outputs) | best
+
+    def count_trials(self, truth: np.ndarray, groups: np.ndarray | None) -> dict[str, float]:
+        """Count each group as one case, and no more cases than groups: labels go together."""
+        units, shares = len(truth) if groups is None else len(pd.unique(groups)), truth.mean(axis=0)
+        present, absent = (
+            min(units, combine_trials(np.ceil(each * units))) for each in (shares, 1 - shares)
+        )
+        both = min(units, combine_trials(np.array([present, absent])))
+        trials = dict.fromkeys(("f1", "sensitivity", "precision", "pr_auc", "micro_f1"), present)
+        return trials | {"specificity": absent, "balanced_accuracy": both, "roc_auc": both}
 
     def model_columns(self, model: Any) -> np.ndarray:
         return self.classes

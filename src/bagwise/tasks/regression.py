@@ -10,9 +10,10 @@ from bagwise.errors import InputError
 from bagwise.saved import saved
 from bagwise.tasks.base import Task
 from bagwise.tasks.loss import SquaredLoss
-from bagwise.tasks.metrics import Metric, regression_metrics
+from bagwise.tasks.metrics import Interval, Metric, regression_metrics
 
 _FEW_VALUES, _SOME_VALUES, _BAGS_A_CLASS = 5, 20, 4
+_TAIL = 35  # set so that intervals hold on log-normal labels, from 20 bags up
 
 
 @saved("Regression")
@@ -26,8 +27,10 @@ class Regression(Task):
     error_name = "root mean squared error"
     metrics: ClassVar = {
         "mae": Metric("mean absolute error", True, (0, np.inf), has_units=True),
-        "rmse": Metric("root mean squared error", True, (0, np.inf), has_units=True),
-        "r2": Metric("R²", bounds=(-np.inf, 1)),
+        "rmse": Metric(
+            "root mean squared error", True, (0, np.inf), pooled_below=np.inf, has_units=True
+        ),
+        "r2": Metric("R²", bounds=(-np.inf, 1), pooled_below=np.inf),
     }
     headline, compared = ("mae", "rmse", "r2"), ("r2",)
 
@@ -81,3 +84,28 @@ class Regression(Task):
         self, truth: np.ndarray, answers: np.ndarray, outputs: np.ndarray
     ) -> dict[str, float]:
         return regression_metrics(truth, answers)
+
+    def score_rival(
+        self, name: str, baseline: float, truth: np.ndarray
+    ) -> tuple[float, str] | None:
+        """Score the median, whose absolute error on skewed values is well below the mean's."""
+        if name != "mae" or not np.ptp(truth):
+            return None
+        median, mean = (np.abs(truth - middle(truth)).mean() for middle in (np.median, np.mean))
+        return baseline * median / mean, "always guessing the median"
+
+    def widen_intervals(
+        self,
+        intervals: dict[str, Interval],
+        predictions: tuple[np.ndarray, np.ndarray, np.ndarray],
+        folds: np.ndarray,
+        units: int,
+    ) -> None:
+        """Allow for one more bag, further out in a skewed label's tail than any tested one."""
+        truth, answers, _ = predictions
+        if not np.ptp(truth):
+            return
+        skew = abs(np.mean(((truth - truth.mean()) / truth.std()) ** 3))
+        unseen = np.abs(truth - answers).max() * min(skew, 1) ** 2 * _TAIL / np.sqrt(units)
+        intervals["mae"].high += unseen / units
+        intervals["rmse"].high = np.sqrt(intervals["rmse"].high ** 2 + unseen**2 / units)

@@ -7,7 +7,7 @@ import numpy as np
 
 from bagwise.data.dataset import Dataset
 from bagwise.errors import InputError
-from bagwise.evaluation.comparison import Comparison, compare
+from bagwise.evaluation.comparison import Comparison, beats_baseline, compare, find_unbeaten
 from bagwise.evaluation.cross_validation import CrossValidation
 from bagwise.report import plots
 from bagwise.report.pages.cards import explain_tested, find_mistakes
@@ -123,14 +123,6 @@ def _comparison_context(
     return {"tables": tables, "figures": figures}
 
 
-def _beats_baseline(result: CrossValidation, metric: str) -> bool:
-    """Return whether the whole interval is on the good side of the baseline."""
-    row = result.summary.loc[metric]
-    if result.task_.metrics[metric].lower_is_better:
-        return bool(row["high"] < row["baseline"])
-    return bool(row["low"] > row["baseline"])
-
-
 def verdict(result: CrossValidation) -> str:
     """Compare the task's headline metric with the baseline's."""
     task, metric = result.task_, result.task_.headline[0]
@@ -138,17 +130,17 @@ def verdict(result: CrossValidation) -> str:
     mean, baseline = map(spell, result.summary.loc[metric, ["mean", "baseline"]])
     claim = claim.format(mean, task.metrics[metric].title)
     rival = f"{baseline} for always {guess.format(task.baseline_name)}"
-    if _beats_baseline(result, metric):
+    if (unbeaten := find_unbeaten(result, metric)) is None:
         return f"{claim}, against {rival}{_LEAK if result.leaks else ''}."
-    ranks = any(
-        task.metrics[name].chance and _beats_baseline(result, name) for name in task.headline
-    )
+    if unbeaten[1]:
+        rival = f"{spell(unbeaten[0])} for {unbeaten[1]}"
+    ranks = any(task.metrics[name].ranks and beats_baseline(result, name) for name in task.headline)
     though = ", though it ranks bags better than chance" if ranks else ""
     return f"{claim}, not clearly better than {rival}{though}."
 
 
 def _comparison_verdict(comparison: Comparison, best: CrossValidation) -> str:
     claim = f"Of {len(comparison.table)} models, {comparison.verdict}"
-    if not _beats_baseline(best, comparison.measure):
+    if not beats_baseline(best, comparison.measure):
         return f"Of {len(comparison.table)} models, none is clearly better than the baseline."
     return f"{claim} A leak in the data may have inflated every score." if best.leaks else claim
