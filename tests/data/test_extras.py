@@ -126,7 +126,7 @@ def test_rows_get_their_times_from_a_column_but_not_from_the_labels_table():
     times = bw.read(rows, bag="bag", time="t").bags.extras.times
     np.testing.assert_equal([list(of_bag[:, 0]) for of_bag in times], [[7, np.nan], [2, 4]])
     labels = pd.DataFrame({"bag": list("abab"), "y": [0, 1, 0, 1], "seen": [1, 2, 3, 4]})
-    assert bw.read(rows, bag="bag", labels=labels, time="seen").bags.extras is None
+    assert bw.read(rows, bag="bag", labels=labels, time="seen").bags.extras.times is None
 
 
 @pytest.mark.parametrize("options", [{}, {"bag": "client"}, {"window": "1h", "time": "ts"}])

@@ -96,3 +96,28 @@ def test_a_cohort_on_disk_is_read_only_where_slides_start_alike(tmp_path, monkey
     monkeypatch.setattr(type(bags), "load", None)
     assert "such as '0', '5'" in leaks(bags, np.arange(8) % 2, cv=[(range(4), range(4, 8))])
     assert np.flatnonzero(read > 2).tolist() == [0, 5, 6]
+
+
+@pytest.mark.parametrize("sizes", [(1, 2), (3, 6)])
+def test_copies_stay_on_one_side_unless_bags_are_declared_independent(sizes):
+    bags, y = noise(40, sizes=sizes)
+    bags, y = bags * 2, np.tile(y, 2)
+    for way in ({}, {"split": np.arange(80) % 3}, {"times": np.arange(80)}):
+        folds = Folds(Examples.of(bags, y), **way)
+        assert not any(np.intersect1d(a % 40, b % 40).size for a, b in folds.plan.splits)
+        assert not folds.leaks
+    assert "Identical bags" in " ".join(Folds(Examples.of(bags, y, "none")).leaks)
+
+
+@pytest.mark.parametrize("most", [1, 3])
+def test_customers_with_the_same_single_purchase_are_no_copies(most):
+    rng = np.random.default_rng(0)
+    rows = pd.DataFrame({"customer": np.repeat(np.arange(600), rng.integers(1, most + 1, 600))})
+    item, day = rng.integers(30, size=(2, len(rows)))
+    rows = rows.assign(day=[f"2024-01-{d + 1:02}" for d in day], item=item, price=item + 0.99)
+    purchases = [part.to_dict("records") for _, part in rows.set_index("customer").groupby(level=0)]
+    for bags in (bw.Bags.from_table(rows, "customer"), as_bags([{"p": p} for p in purchases])):
+        assert len(set(find_duplicates(bags))) < 590
+        folds = Folds(Examples.of(bags, np.arange(600) % 2))
+        assert not folds.leaks
+        assert "groups" not in folds.plan.how

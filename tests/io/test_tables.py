@@ -169,7 +169,7 @@ def test_a_forgotten_bag_column_is_suggested(name):
     frame = pd.DataFrame({"x": rng.normal(size=60), name: owner, "label": owner % 2})
     with pytest.raises(bw.InputError, match=f"--bag '{name}'.*--single"):
         bw.read(frame, label="label")
-    assert len(bw.read(frame, label="label", single=True).bags) == 60
+    assert len(bw.read(frame, label="label", single=True, group="none").bags) == 60
     assert bw.read(frame, bag=name).likely_labels == ("label",)
 
 

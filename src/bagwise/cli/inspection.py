@@ -33,6 +33,7 @@ def inspect(
         "bag_sizes": {"least": sizes.min(), "median": np.median(sizes), "most": sizes.max()},
         "empty_bags": int((sizes == 0).sum()),
         "groups": None if dataset.groups is None else len(pd.unique(dataset.groups)),
+        "grouped_by": list(bags.groups.sources) if bags.groups else [],
         "split": None if dataset.split is None else _counts(dataset.split),
         "fields": [],
         "left_out": dataset.left_out,
@@ -64,7 +65,7 @@ def _inspect_labels(
     if dataset.y is None:
         return facts | {"unlabelled": len(dataset.bags), "likely_labels": dataset.likely_labels}
     dataset, estimator_type = models.parse_labels(dataset, task, reading)
-    _, examples, _ = drop_unlabelled(Examples.of(dataset.bags, dataset.y))
+    _, examples, _ = drop_unlabelled(Examples.of(dataset.bags, dataset.y, dataset.groups))
     y = examples.labels()
     facts |= {"label": dataset.label_names, "unlabelled": len(dataset.bags) - len(y)}
     try:
@@ -96,7 +97,8 @@ def _show(facts: dict[str, Any], tree: str) -> None:
         "empty bags": facts["empty_bags"],
         "instances": f"{facts['instances']:,} ({spread})",
         "features": f"{facts['features']:,}",
-        "groups": facts["groups"],
+        "groups": facts["groups"]
+        and f"{facts['groups']:,}, by {' and '.join(facts['grouped_by'])}",
         "split": split,
         "label": listed(facts.get("label", ())),
         "task": facts["task"],

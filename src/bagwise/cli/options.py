@@ -59,7 +59,12 @@ class DataOptions:
         _reading("COLUMN", "What to predict; a dotted path in JSON. Repeat it for several labels."),
     ] = None
     group: Annotated[
-        str | None, _reading("COLUMN", "A patient, say, to keep on one side of every split.")
+        list[str] | None,
+        _reading(
+            "COLUMN",
+            "A patient, say, to keep on one side of every split. Repeat it to add groups; none "
+            "says that bags are independent.",
+        ),
     ] = None
     id: Annotated[str | None, _reading("COLUMN", "Names each row, where a row is a bag.")] = None
     labels: Annotated[str | None, _reading("FILE", "A table of labels, joined by id.")] = None

@@ -52,13 +52,14 @@ class Bags(BagSource):
         if numbers.names is not None and len(numbers.names) != numbers.width:
             raise InputError(f"Got {len(numbers.names)} names for {numbers.width} columns.")
         self.root = Bag(_checked_offsets(offsets, len(numbers)), numbers)
-        self.ids = _checked_ids(ids, len(self.root))
+        self.ids, self.named = _checked_ids(ids, len(self.root)), ids is not None
 
     @classmethod
     def of(cls, root: Bag, ids: Any = None, *, single: bool = False) -> Self:
         """Make bags whose instances are any tree."""
         bags = cls.__new__(cls)
         bags.root, bags.ids, bags.single = root, _checked_ids(ids, len(root)), single
+        bags.named = ids is not None
         return bags
 
     @classmethod
@@ -74,7 +75,12 @@ class Bags(BagSource):
         """
         from bagwise.data.tables import tree_from_table  # which imports pandas
 
-        return cls.of(*tree_from_table(frame, [bag] if isinstance(bag, str | int) else list(bag)))
+        columns = [bag] if isinstance(bag, str | int) else list(bag)
+        root, ids = tree_from_table(frame, columns)
+        if ids.dtype.kind == "f":
+            refuse_rounded_ids(ids, f"Column {columns[0]!r}")
+            ids = ids if (ids % 1).any() else ids.astype(np.int64)
+        return cls.of(root, ids)
 
     @property
     def is_flat(self) -> bool:
@@ -134,6 +140,7 @@ class Bags(BagSource):
     def _select(self, root: Bag, index: Rows, kept: Kept | None = None) -> Self:
         """Return `root`, the `kept` instances of the bags at `index`, with all that they carry."""
         bags = self.of(root, self.ids[index], single=self.single)
+        bags.named = self.named
         if self.extras:
             positions = np.arange(index.start, index.stop) if isinstance(index, slice) else index
             bags.extras = self.extras.select(positions, kept)
@@ -142,7 +149,7 @@ class Bags(BagSource):
     def with_instances(self, child: Node) -> Bags:
         """Return the same bags over other instances, row for row."""
         bags = self.of(Bag(self.offsets, child), self.ids, single=self.single)
-        bags.extras = self.extras
+        bags.extras, bags.named = self.extras, self.named
         return bags
 
     def with_times(self, times: np.ndarray) -> Self:
@@ -178,8 +185,20 @@ def as_matrix(values: Any) -> Matrix:
     return matrix
 
 
+def refuse_rounded_ids(ids: np.ndarray, where: str, spelt: bool = False) -> None:
+    """Raise an error for ids too long for their float type, or `spelt` with an exponent."""
+    if len(large := ids[spelt | (np.abs(ids) >= 2.0 ** (np.finfo(ids.dtype).nmant + 1))]):
+        raise InputError(
+            f"{where} holds ids as floating-point numbers, such as {large[0]:.6g}, which have lost "
+            "their last digits, so different ids may look alike. Export or load them as text; in "
+            "pandas, with dtype=str."
+        )
+
+
 def _checked_ids(given: Any, bags: int) -> np.ndarray:
     ids = np.arange(bags) if given is None else np.asarray(given)
+    if ids.dtype.kind == "f" and isinstance(given, list | tuple):
+        ids = np.array(given, dtype=object)  # NumPy rounds integers that no one type of its holds
     if ids.shape != (bags,):
         raise InputError(f"Got {ids.size} ids for {bags} bags.")
     return ids

@@ -36,7 +36,8 @@ class Dataset:
     y : array of [bags] or [bags, labels], default None
         Each bag's label, or a 0/1 column for each label. `None` or NaN where a bag has none.
     groups : array of [bags], default None
-        The group (a patient, say) that must stay on one side of every split.
+        The group (a patient, say) that must stay on one side of every split. The bags carry it
+        too, so `fit` and `cross_validate` use it without being told.
     instance_labels : list of arrays, default None
         For each bag, its instances' true labels: 1, 0, or NaN where unknown, with a column for
         each label if there are several. Used for scoring only.
@@ -82,7 +83,9 @@ class Dataset:
 
     def spread(self, bags: BagSource, owners: np.ndarray) -> None:
         """Switch to smaller `bags`, each with the label, group, split and times of its owner."""
-        self.bags, self.instance_labels = bags, None
+        groups = self.bags.groups
+        self.bags = bags.with_extras(groups=groups.take(owners)) if groups else bags
+        self.instance_labels = None
         for name in ("y", "groups", "split", "times"):
             if (values := getattr(self, name)) is not None:
                 setattr(self, name, values[owners])

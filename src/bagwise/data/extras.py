@@ -1,12 +1,12 @@
-"""What bags carry beside their instances: their own features, and rows' coordinates and times.
+"""What bags carry beside their instances: their features and groups, rows' coordinates and times.
 
 Every way of cutting bags is one call of `Extras.select`, so none can leave these behind.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import lru_cache, partial
 from typing import Any
 
@@ -16,6 +16,8 @@ from bagwise.data.nodes import Bag, Node, Numbers, Rows, offsets_of
 
 #: For each of some bags, the instances that it keeps.
 Kept = Sequence[Rows] | np.ndarray
+#: The value of `group` or `groups` which says that bags are independent.
+NO_GROUPS = "none"
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,6 +82,19 @@ def _read_once(source: RowValues, bag: int) -> Node:
 
 
 @dataclass(frozen=True, eq=False)
+class Groups:
+    """Which bags belong together. Bags that carry this are not searched for groups again."""
+
+    #: Each bag's group, under a phrase for where that came from, such as a column's quoted name.
+    sources: Mapping[str, np.ndarray] = field(default_factory=dict)
+    #: Whether the user has said that there are no other groups, not even copies of a bag.
+    independent: bool = False
+
+    def take(self, index: np.ndarray) -> Groups:
+        return replace(self, sources={name: of[index] for name, of in self.sources.items()})
+
+
+@dataclass(frozen=True, eq=False)
 class Extras:
     """All that a set of bags carries. Whatever it lacks is `None`."""
 
@@ -89,15 +104,18 @@ class Extras:
     coords: RowValues | None = None
     #: Each row's time, [rows, 1] for a bag. Dates are seconds since 1970, and NaN is unknown.
     times: RowValues | None = None
+    groups: Groups | None = None
 
     def select(self, index: np.ndarray, kept: Kept | None = None) -> Extras:
         """Return the extras of the bags at `index`, each cut to its `kept` instances if given."""
-        return self._map(lambda node: node.take(index), lambda rows: rows.select(index, kept))
+        rest = self._map(lambda node: node.take(index), lambda rows: rows.select(index, kept))
+        return replace(rest, groups=self.groups.take(index)) if self.groups else rest
 
     def join(self, members: Sequence[np.ndarray]) -> Extras:
         """Return the extras of bags that each join those at an array of positions.
 
         Rows are put end to end. A bag's features become the list of its members' features.
+        Groups are not kept.
         """
         offsets, order = offsets_of([len(bag) for bag in members]), np.concatenate(members)
         return self._map(lambda node: Bag(offsets, node.take(order)), lambda r: r.join(members))

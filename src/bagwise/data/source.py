@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence, Sized
 from copy import copy
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from bagwise.data.extras import Extras
+from bagwise.data.extras import Extras, Groups
 from bagwise.data.nodes import offsets_of
 from bagwise.errors import InputError
 
@@ -35,8 +35,17 @@ class BagSource(ABC):
     ids: np.ndarray
     #: Whether the instances are in memory, so that `load` costs nothing.
     in_memory = False
-    #: The bags' own features and their rows' coordinates and times, if they have any.
+    #: The bags' own features and groups, and their rows' coordinates and times, if they have any.
     extras: Extras | None = None
+    #: Whether the ids are names that the bags were given, rather than positions.
+    named = True
+    #: The ids of all the bags that these were indexed from, as scikit-learn does for a fold.
+    parent_ids: np.ndarray | None = None
+
+    @property
+    def groups(self) -> Groups | None:
+        """The groups that the bags carry; `None` if nothing has looked for any."""
+        return self.extras.groups if self.extras else None
 
     @property
     def is_flat(self) -> bool:
@@ -72,7 +81,7 @@ class BagSource(ABC):
     def with_extras(self, **extras: Any) -> Self:
         """Return the same bags, carrying these fields of `Extras` in place of their own."""
         for name, values in extras.items():
-            if values is not None and len(values) != len(self):
+            if isinstance(values, Sized) and len(values) != len(self):
                 raise InputError(f"Got {name} for {len(values)} bags, but there are {len(self)}.")
         bags = copy(self)
         bags.extras = replace(self.extras or Extras(), **extras)
@@ -108,7 +117,9 @@ class BagSource(ABC):
         if isinstance(key, int | np.integer):
             position = range(len(self))[key]
             return self.load(position, position + 1).first()
-        return self.take(np.arange(len(self))[key])
+        bags = self.take(np.arange(len(self))[key])
+        bags.parent_ids = self.ids if self.parent_ids is None else self.parent_ids
+        return bags
 
     def __iter__(self) -> Iterator[Any]:
         return (self[position] for position in range(len(self)))

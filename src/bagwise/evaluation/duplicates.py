@@ -1,14 +1,82 @@
-"""Finding bags that hold the same instances, in any order, by hashing."""
+"""Finding copies of a bag: the same instances, in any order, beyond what chance explains."""
+
+from collections.abc import Iterator
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import pandas as pd
+import pyarrow.compute as pc
 from scipy import sparse
 
-from bagwise.data.nodes import Bag, Matrix, Node, Numbers, Text
+from bagwise.data.json_node import Json
+from bagwise.data.nodes import Bag, Matrix, Node, Numbers, Record, Text
 from bagwise.data.segments import segment_sum
 from bagwise.data.source import BagSource, chunk_rows
 
 _FIRST_ROWS = 2  # that are compared before the whole of a bag on disk
+_DETAILED = 12  # values in one row, which two bags do not share by chance
+_found: WeakKeyDictionary[BagSource, np.ndarray] = WeakKeyDictionary()
+
+
+def find_copies(bags: BagSource) -> np.ndarray:
+    """Find for each bag the first of which it is a copy, or else itself.
+
+    Equal bags are copies if their rows are as rare among the other bags as two that no other has,
+    or if one such row is detailed. Two customers with the same single purchase are thus no copies.
+    """
+    if bags not in _found:
+        first, own = find_duplicates(bags), np.arange(len(bags))
+        if bags.in_memory and (first != own).any():
+            distinct = np.flatnonzero(first == own)
+            telling = np.zeros(len(bags), bool)
+            telling[distinct] = _is_telling(bags.load().root.take(distinct))
+            first = np.where(telling[first], first, own)
+        _found[bags] = first
+    return _found[bags]
+
+
+def _is_telling(root: Bag) -> np.ndarray:
+    """Mark those of some distinct bags that another bag would not equal by chance."""
+    count, telling = len(root), np.zeros(len(root), bool)
+    for rows, owners in _list_levels(root.child, root.owners):
+        pairs = pd.DataFrame({"row": _hash_rows(rows), "bag": owners})
+        pairs = pairs.drop_duplicates()
+        holders = pairs.groupby("row")["bag"].transform("size").to_numpy()
+        surprise = np.bincount(pairs["bag"], np.log(count / holders), count)
+        telling |= surprise > 1.99 * np.log(count)
+        if rows is root.child:
+            unique = pairs.index[holders == 1].to_numpy()
+            telling[owners[unique[_count_values(rows.take(unique)) >= _DETAILED]]] = True
+    return telling
+
+
+def _list_levels(node: Node, owners: np.ndarray) -> Iterator[tuple[Node, np.ndarray]]:
+    """Yield the instances, then the items of each inner level of lists, with the bag of each."""
+    if isinstance(node, Json):  # the values of an object are parts of one item
+        items = np.flatnonzero(node.keys.codes < 0)
+        yield (node, owners) if len(items) == len(node) else (node.take(items), owners[items])
+    else:
+        yield node, owners
+    for inner in node.fields.values() if isinstance(node, Record) else [node]:
+        if isinstance(inner, Bag):
+            yield from _list_levels(inner.child, np.repeat(owners, inner.sizes))
+
+
+def _count_values(node: Node) -> np.ndarray:
+    """Count each row's non-zero values. Measurements with many digits and long text count more."""
+    if isinstance(node, Numbers):
+        stored = sparse.csr_array(node.values).astype(np.float64)
+        cents = 100 * stored.data
+        weights = np.isfinite(cents) + 2.0 * (np.abs(cents - cents.round()) > 0.01)
+        return segment_sum(weights, stored.indptr)
+    if isinstance(node, Text):
+        return np.append(1 + np.asarray(pc.utf8_length(node.levels)) // 16, 0)[node.codes]
+    if isinstance(node, Bag):
+        return segment_sum(_count_values(node.child).astype(np.float64), node.offsets)
+    if isinstance(node, Json):
+        fields = [field for name, field in node.fields.items() if name != "key"]
+        return sum(map(_count_values, fields), _count_values(Numbers(node.number[:, None])))
+    return sum(map(_count_values, node.fields.values()), _count_values(node.numbers))
 
 
 def find_duplicates(bags: BagSource) -> np.ndarray:

@@ -11,7 +11,7 @@ from bagwise.data.nodes import Matrix, dense
 from bagwise.data.segments import pool_bags
 from bagwise.data.source import BagSource, chunk_rows
 from bagwise.errors import listed
-from bagwise.evaluation.duplicates import find_duplicates
+from bagwise.evaluation.duplicates import find_copies
 from bagwise.evaluation.splits import Split
 from bagwise.preprocessing.schema import Schema
 from bagwise.tasks.association import rank_columns
@@ -34,12 +34,13 @@ def find_leaks(
     if bags.in_memory and (names := _find_leaking_fields(bags.load(), truth, task, kinds)):
         subject = "The feature" if len(names) == 1 else "Each of the features"
         leaks.append(
-            f"{subject} {listed(names)} alone reproduces {task.label_name}. If it will not be "
-            "known for new bags, leave it out with --drop."
+            f"{subject} {listed(names)} alone reproduces {task.label_name}. If it names a "
+            "patient or another source of several bags, give it as --group: dropping it would only "
+            "hide the leak. If it is recorded after the label, leave it out with --drop."
         )
     if not splits:
         return leaks
-    first = find_duplicates(bags)
+    first = find_copies(bags)
     seen = np.zeros(len(bags), bool)
     if (first != np.arange(len(bags))).any():
         for train, test in splits:
@@ -48,8 +49,8 @@ def find_leaks(
         pair = np.flatnonzero(first == first[seen.argmax()])[:2]
         leaks.append(
             f"Identical bags are on both sides of a split: {seen.sum():,} of the test bags had a "
-            f"copy in training, such as {listed(bags.ids[pair])}. Remove the copies, or give them "
-            "one group."
+            f"copy in training, such as {listed(bags.ids[pair])}. Remove the copies, or use folds "
+            "that keep them together, as the default ones do."
         )
     return leaks
 

@@ -10,7 +10,9 @@ import pyarrow as pa
 
 from bagwise.data.folds import assign_folds
 from bagwise.errors import InputError, listed
+from bagwise.evaluation.duplicates import find_copies
 from bagwise.preprocessing.examples import Examples
+from bagwise.preprocessing.groups import merge_groups
 from bagwise.preprocessing.parsing.dates import choose_order, parse_dates
 from bagwise.preprocessing.parsing.identifiers import SPLIT_WORDS
 from bagwise.tasks.base import Task
@@ -46,7 +48,7 @@ def shuffled(
     examples: Examples, folds: int | None, repeats: int, rng: np.random.Generator, task: Task
 ) -> Plan:
     """Draw stratified folds that keep groups whole."""
-    count, groups = len(examples), examples.groups
+    count, (groups, source) = len(examples), _group_copies(examples)
     units, unit = (count, "bags") if groups is None else (len(np.unique(groups)), "groups")
     if folds is None:
         small = count <= _MOST_BAGS_FOR_TEN_FOLDS and examples.bags.in_memory
@@ -54,7 +56,7 @@ def shuffled(
     if not 2 <= folds <= units:
         raise InputError(
             f"Cannot make {folds} folds of {units:,} {unit}: cross-validation needs at least 2 "
-            f"folds, and no more folds than {unit}."
+            f"folds, and no more folds than {unit}." + _explain_groups(source)
         )
     strata = task.strata(examples.labels())
     splits = []
@@ -62,7 +64,8 @@ def shuffled(
         splits += _by_fold(assign_folds(count, folds, rng, strata, groups))
     how = f"Stratified {folds}-fold cross-validation of {count:,} bags"
     how += f", repeated {repeats} times" if repeats > 1 else ""
-    how += "" if groups is None else f", with each of {units:,} groups on one side of every fold"
+    if groups is not None:
+        how += f", with each of {units:,} groups on one side of every fold (by {source})"
     return Plan(splits, how + ".")
 
 
@@ -86,10 +89,11 @@ def by_time(
     later = ordered[ordered > ordered[0]]
     cuts = np.unique(np.maximum(cuts, later[0])) if len(later) else later
     period = np.searchsorted(cuts, starts, side="right")
+    groups, source = _group_copies(examples)
     y, splits, reaching, related, skipped = examples.labels(), [], 0, 0, 0
     for number, cut in enumerate(cuts, start=1):
         past, present = np.flatnonzero(ends < cut), np.flatnonzero(period == number)
-        train, test = _separate_groups(past, present, examples.groups, rng)
+        train, test = _separate_groups(past, present, groups, rng)
         if not len(test) or not len(train) or (y[train] == y[train[0]]).all():
             skipped += 1
             continue
@@ -100,6 +104,7 @@ def by_time(
         raise InputError(
             "Cannot test by time: no period has earlier bags with different labels that end "
             "before it starts. Where bags span most of the time, divide them into shorter ones."
+            + _explain_groups(source)
         )
     remarks = (
         (skipped, "Periods not tested, for want of earlier bags with different labels"),
@@ -108,7 +113,7 @@ def by_time(
     )
     tested = "1 later period is" if len(splits) == 1 else f"each of {len(splits)} periods is"
     how = f"By time: {tested} tested on a model of the bags that ended before it began"
-    how += "." if examples.groups is None else ", with no group on both sides."
+    how += "." if groups is None else f", with no group on both sides (by {source})."
     return Plan(splits, how, [f"{remark}: {count:,}." for count, remark in remarks if count])
 
 
@@ -137,10 +142,16 @@ def given(examples: Examples, split: np.ndarray) -> Plan:
             f"The split must hold both train and test, or two or more folds; for the labelled "
             f"bags it holds {listed(names.dropna().unique()) or 'nothing'}."
         )
-    splits = [_separate_groups(train, test, examples.groups) for train, test in pairs]
+    groups, source = _group_copies(examples)
+    splits = [_separate_groups(train, test, groups) for train, test in pairs]
+    if not all(len(train) for train, _ in splits):
+        raise InputError(
+            "The split tests every group that it trains on, which leaves no training bags."
+            + _explain_groups(source)
+        )
     if related := sum(len(a[0]) - len(b[0]) for a, b in zip(pairs, splits, strict=True)):
         notes.append(
-            "The split puts some groups on both sides. "
+            f"The split puts some groups on both sides (by {source}). "
             f"Bags kept out of training because their group is tested: {related:,}."
         )
     if len(splits) > 1:
@@ -179,8 +190,29 @@ def supplied(examples: Examples, cv: Any, kept: np.ndarray, count: int) -> Plan:
             raise InputError(
                 f"Fold {number} tests bags {listed(examples.bags.ids[shared])} and also trains on "
                 f"{kin}. Pass a number as cv, or folds that keep the two sides apart."
+                + _explain_groups(examples.grouped_by)
             )
     return Plan(splits, how)
+
+
+def _group_copies(examples: Examples) -> tuple[np.ndarray | None, str]:
+    """Return the groups, joined where bags are copies, and a phrase for where they came from."""
+    groups, source, own = examples.groups, examples.grouped_by, np.arange(len(examples))
+    if examples.bags.groups and examples.bags.groups.independent:
+        return groups, source
+    first, units = find_copies(examples.bags), own if groups is None else groups
+    if (units[first] == units).all():
+        return groups, source
+    return merge_groups([units, first]), f"{source} and " * bool(source) + "identical content"
+
+
+def _explain_groups(source: str) -> str:
+    if not source:
+        return ""
+    return (
+        f" Bags are joined into groups by {source}. Only if such bags are independent, give "
+        "--group none, or groups='none' in Python."
+    )
 
 
 def _parse_times(times: np.ndarray) -> np.ndarray:

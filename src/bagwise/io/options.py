@@ -4,6 +4,7 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass, fields
 from typing import TYPE_CHECKING, Any, Self
 
+from bagwise.data.extras import NO_GROUPS
 from bagwise.errors import InputError, did_you_mean, listed
 
 if TYPE_CHECKING:  # `io.table` imports this module.
@@ -32,7 +33,7 @@ class ReadOptions:
 
     bag: tuple[str, ...] = ()
     label: tuple[str, ...] = ()
-    group: str | None = None
+    group: tuple[str, ...] = ()
     id: str | None = None
     labels: SecondTable | None = None
     slides: SecondTable | None = None
@@ -76,9 +77,19 @@ class ReadOptions:
         return cls(**options)
 
     @property
+    def independent(self) -> bool:
+        """Whether the caller has said that there are no groups but those that they name."""
+        return len(self.group_columns) < len(self.group)
+
+    @property
+    def group_columns(self) -> tuple[str, ...]:
+        return tuple(name for name in self.group if name.casefold() != NO_GROUPS)
+
+    @property
     def roles(self) -> dict[str, str]:
         """The columns that say something about a bag, each with what it says."""
-        named = {self.time: "time", self.split: "split", self.group: "group"}
+        named = {self.time: "time", self.split: "split"}
+        named |= dict.fromkeys(self.group_columns, "group")
         named |= dict.fromkeys(self.label, "label")
         return {name: role for name, role in named.items() if name}
 

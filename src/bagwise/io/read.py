@@ -5,7 +5,11 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+import pyarrow as pa
+import pyarrow.compute as pc
+
 from bagwise.data.dataset import Dataset
+from bagwise.data.strings import Cells
 from bagwise.errors import InputError
 from bagwise.io.detect import TableFormat
 from bagwise.io.formats import find_format
@@ -14,6 +18,7 @@ from bagwise.io.source import Source
 from bagwise.io.table.clean import tidy
 from bagwise.io.table.table import Table
 from bagwise.io.table.to_dataset import assemble
+from bagwise.preprocessing.groups import names_ids
 
 
 def read(source: Any, *, labels: Any = None, slides: Any = None, **options: Any) -> Dataset:
@@ -36,8 +41,9 @@ def read(source: Any, *, labels: Any = None, slides: Any = None, **options: Any)
         A table that gives each slide's patient, where the labels table is by patient.
     id : str, default None
         The column that names each row where a row is a whole bag, or the ids in `labels`.
-    group : str, default None
-        The column of groups, such as patients, that must stay on one side of every split.
+    group : str or list of str, default None
+        Columns of groups that must stay on one side of every split. They add to the groups that
+        are found, such as patients; "none" turns that search off.
     split : str, default None
         The column that says "train" or "test", or names each bag's fold.
     time : str, default None
@@ -72,7 +78,8 @@ def read(source: Any, *, labels: Any = None, slides: Any = None, **options: Any)
     columns : list of str, default None
         With `for_model`, the columns of a table that the model uses.
     indices : (int, int), default None
-        With `for_model`, the first and last feature index of an svmlight file.
+        With `for_model`, the first and last feature index of an svmlight file, or of a file with
+        no header.
 
     Examples
     --------
@@ -85,10 +92,17 @@ def read(source: Any, *, labels: Any = None, slides: Any = None, **options: Any)
     chosen = ReadOptions.of(**options)
     format, source = find_format(source)
     chosen = replace(chosen, labels=_open(labels, chosen), slides=_open(slides, chosen))
-    if not isinstance(format, TableFormat):
-        return format.import_reader()(source, chosen)
-    text = [*chosen.bag, *chosen.roles, *chosen.text, *filter(None, [chosen.id])]
-    return assemble(_read_table(format, source, chosen, text), chosen)
+    if isinstance(format, TableFormat):
+        text = [*chosen.bag, *chosen.roles, *chosen.text, *filter(None, [chosen.id])]
+        dataset = assemble(_read_table(format, source, chosen, text), chosen)
+    else:
+        dataset = format.import_reader()(source, chosen)
+    if dataset.groups is not None and dataset.bags.groups and not chosen.for_model:
+        dataset.notes.append(
+            f"Bags that share {' or '.join(dataset.bags.groups.sources)} stay on one side of "
+            f"every split: {len(set(dataset.groups)):,} group(s)."
+        )
+    return dataset
 
 
 def _read_table(
@@ -96,7 +110,18 @@ def _read_table(
 ) -> Table:
     known = vars(options) | {"text": text}
     table = format.import_reader()(source, **{name: known[name] for name in format.options})
+    if "text" in format.options and not isinstance(text, bool):
+        rounded = [n for n in table.names if n not in text and _is_rounded(n, table.columns[n])]
+        if rounded:
+            return _read_table(format, source, options, [*text, *rounded])
     return tidy(table) if format.tidy else table
+
+
+def _is_rounded(name: str, cells: Cells) -> bool:
+    """Return whether a column of ids was parsed to floats that cannot hold them."""
+    if name[-1:].isdigit() or not pa.types.is_floating(cells.type) or not names_ids(name):
+        return False
+    return (pc.max(pc.abs(cells)).as_py() or 0) >= 2**53
 
 
 def _open(given: Any, options: ReadOptions) -> SecondTable | None:

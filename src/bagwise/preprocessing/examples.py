@@ -1,5 +1,6 @@
-"""The arguments of `fit`, checked and lined up by position."""
+"""The arguments of `fit`, checked and lined up with the bags."""
 
+from copy import copy
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -10,8 +11,14 @@ from scipy import sparse
 from bagwise.data.bags import Bags
 from bagwise.data.checks import refuse_infinities
 from bagwise.data.convert import as_bags
+from bagwise.data.extras import NO_GROUPS, Groups
 from bagwise.data.source import BagSource
-from bagwise.errors import InputError, listed
+from bagwise.errors import InputError, did_you_mean, listed
+from bagwise.preprocessing.groups import find_groups, merge_groups, name_groups
+from bagwise.preprocessing.ids import match_to_bags, parse_ids
+from bagwise.preprocessing.tree_columns import empty_columns, list_candidates
+
+_GIVEN = "the groups given"
 
 
 def checked_bags(given: Any) -> BagSource:
@@ -36,14 +43,17 @@ class Examples:
 
     @classmethod
     def of(cls, bags: Any, y: Any = None, groups: Any = None, sample_weight: Any = None) -> Self:
+        """Check the arguments. `groups` adds to the groups that the bags carry or show.
+
+        It has an entry for each bag, names a column of the bags, or is "none" for no groups at all.
+        """
         source = checked_bags(bags)
-        labels = _per_bag("y", y, source)
-        codes = _per_bag("groups", groups, source)
-        if codes is not None:
-            codes = pd.factorize(codes)[0]
-            if (codes < 0).any():
-                raise InputError(f"Bags {listed(source.ids[codes < 0])} have no group.")
-        weights = _per_bag("sample_weight", sample_weight, source)
+        named = source if isinstance(bags, BagSource) else _name_by_index(source, bags)
+        labels = _per_bag("y", y, named)
+        if not isinstance(groups, str):
+            groups = _per_bag("groups", groups, named)
+        source, codes = _settle_groups(source, labels, groups)
+        weights = _per_bag("sample_weight", sample_weight, named)
         weights = np.ones(len(source)) if weights is None else weights.astype(np.float64)
         if not (np.isfinite(weights).all() and (weights >= 0).all() and weights.any()):
             raise InputError("sample_weight must be finite, not negative, and not all zero.")
@@ -51,6 +61,11 @@ class Examples:
 
     def __len__(self) -> int:
         return len(self.bags)
+
+    @property
+    def grouped_by(self) -> str:
+        """A phrase for where the groups came from."""
+        return " and ".join(self.bags.groups.sources) if self.bags.groups else ""
 
     @property
     def labelled(self) -> np.ndarray:
@@ -77,9 +92,59 @@ class Examples:
         return type(self)(self.bags.take(index), y, groups, self.weights[index])
 
 
+def _name_by_index(bags: BagSource, given: Any) -> BagSource:
+    """Return bags that were `given` as a sequence, with a Series's index as their ids."""
+    bags = copy(bags)
+    bags.named = False
+    index = given.index if isinstance(given, pd.Series) else pd.RangeIndex(0)
+    if index.nlevels == 1 and (index.name is not None or index.dtype.kind not in "iu"):
+        bags.ids, bags.named = index.to_numpy(), True
+    return bags
+
+
+def _settle_groups(
+    bags: BagSource, y: np.ndarray | None, given: np.ndarray | str | None
+) -> tuple[BagSource, np.ndarray | None]:
+    """Return the bags, carrying all their groups and without those columns, and the codes."""
+    if isinstance(given, str) and given.casefold() == NO_GROUPS:
+        return bags.with_extras(groups=Groups(independent=True)), None
+    carried = bags.groups or Groups()
+    sources, candidates, columns = dict(carried.sources), [], []
+    if isinstance(bags, Bags) and (bags.groups is None or isinstance(given, str)) and bags.columns:
+        candidates = list_candidates(bags.root, np.arange(len(bags)))
+    if isinstance(given, str):
+        for column in (column for column in candidates if column.name == given):
+            sources[repr(given)] = name_groups(parse_ids(column.cells), column.owners, len(bags))
+            columns.append(given)
+        if repr(given) not in sources:
+            hint = did_you_mean(given, [NO_GROUPS, *(column.name for column in candidates)])
+            raise InputError(f"The bags have no column {given!r} for groups. {hint}")
+    elif given is not None:
+        if (missing := pd.isna(given)).any():
+            raise InputError(f"Bags {listed(bags.ids[missing])} have no group.")
+        known = merge_groups(sources.values()) if sources else None
+        if known is None or merge_groups([known, given]).max() < known.max():
+            sources[_GIVEN] = merge_groups([sources.get(_GIVEN, given), given])
+    if bags.groups is None:
+        search = find_groups(bags.ids, candidates, y, sources.values())
+        for name, why in search.unclear.items():
+            raise InputError(
+                f"{why} If such bags have one source, pass groups={name!r}, so that they stay on "
+                "one side of every split. If bags are independent, pass groups='none'."
+            )
+        sources, columns = search.sources | sources, columns + search.columns
+    if not sources:
+        return bags, None
+    if columns and isinstance(bags, Bags):
+        bags = bags.with_instances(empty_columns(bags.root.child, set(columns)))
+    grouped = bags.with_extras(groups=Groups(sources, carried.independent))
+    return grouped, merge_groups(sources.values())
+
+
 def _per_bag(name: str, given: Any, bags: BagSource) -> np.ndarray | None:
     if given is None:
         return None
+    given = match_to_bags(name, given, bags)
     try:
         array = given.toarray() if sparse.issparse(given) else np.asarray(given)
     except ValueError as error:

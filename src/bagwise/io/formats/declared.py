@@ -102,7 +102,10 @@ def _cast(cells: Cells, lines: list[int], attribute: Attribute, name: str) -> Ce
         return cells
     cells = without(cells, MISSING)
     with suppress(pa.ArrowInvalid):
-        return cells.cast(pa.float64())
+        numbers = cells.cast(pa.float64())
+        if (pc.max(numbers).as_py() or 0) >= 2**53 and matches(cells.drop_null(), r"\d+").all():
+            return cells  # ids, which a float would round
+        return numbers
     row = int((~matches(cells, NUMBER) & np.asarray(cells.is_valid())).argmax())
     raise InputError(
         f"{name}, line {lines[row]:,}: {attribute.name!r} is declared numeric, but the value is "

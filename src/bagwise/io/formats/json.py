@@ -12,7 +12,7 @@ from bagwise.data.credentials import is_secret, scrub, scrubbed
 from bagwise.data.dataset import Dataset
 from bagwise.data.hints import OTHER_COLUMNS, Hint, HintedNumbers
 from bagwise.data.json_node import Json
-from bagwise.data.nodes import Bag, Text
+from bagwise.data.nodes import Bag, Node, Text
 from bagwise.data.records import bags_from_records
 from bagwise.data.strings import cells_of
 from bagwise.data.tables import group_rows, nest
@@ -22,9 +22,11 @@ from bagwise.io.formats.json_text import json_values
 from bagwise.io.options import ReadOptions
 from bagwise.io.source import Source
 from bagwise.io.table.annotate import annotate
-from bagwise.preprocessing.parsing.cells import text_of
+from bagwise.preprocessing.groups import Candidate
+from bagwise.preprocessing.ids import parse_ids
 from bagwise.preprocessing.parsing.identifiers import CREDENTIALS
 from bagwise.preprocessing.parsing.names import folded, path_key
+from bagwise.preprocessing.tree_columns import list_candidates
 
 _EVERY_KEY = "*"
 _ID_KEYS = ("id", "uuid", "uid")
@@ -58,11 +60,15 @@ def read_records(source: Source | Sequence[Any], options: ReadOptions) -> Datase
     def line(row: int) -> str:
         return f"record {packed.root.owners[rows[row]] + 1:,}"
 
-    owners = owners[rows]
-    dataset = annotate(bags, columns, asked, name=name, format=format, owners=owners, line=line)
+    where: dict[str, Any] = {"name": name, "format": format, "owners": owners[rows], "line": line}
+    dataset = annotate(bags, columns, asked, candidates=reading.candidates(owners), **where)
     if asked is not options:
         dataset.options = options.remembered()
-    dataset.left_out |= reading.left_out
+    if found := [path for path in dataset.left_out if folded(path) not in reading.kept]:
+        assert isinstance(dataset.bags, Bags)
+        dataset.bags = dataset.bags.with_instances(reading.remove_groups(found))
+        dataset.options["drop"] = [*options.drop, *found]
+    dataset.left_out = reading.left_out
     dataset.rows = order
     if not options.label and not options.labels:
         dataset.likely_labels = _likely_labels(records)
@@ -109,6 +115,9 @@ class _Reading:
         self.name, self.fields, self.options = name, fields, options
         self.left_out: dict[str, str] = {}
         self.kept = {folded(path) for path in options.keep}
+        #: How the records form bags, as `group_rows` says it.
+        self.order: np.ndarray | None = None
+        self.levels: list[np.ndarray] = []
 
     def roles(self) -> dict[str, _Found]:
         """Return the label, group, split and time, as far as the records hold them."""
@@ -127,15 +136,38 @@ class _Reading:
         """Return the bags, the bag of each record and, if they are grouped, the records' order."""
         if self.options.bag:
             keys = [self._key(path, "bag") for path in self.options.bag]
-            order, levels = group_rows([key.codes for key in keys])
-            rest = self._features()
-            root = nest(rest if order is None else rest.take(order), levels)
+            self.order, self.levels = group_rows([key.codes for key in keys])
             ids = keys[0].levels.to_numpy(zero_copy_only=False)
-            return Bags.of(root, ids), keys[0].codes, order if len(keys) == 1 else None
+            return Bags.of(self._pack(), ids), keys[0].codes, self.order if len(keys) == 1 else None
         ids = None if named or not packed.single else self._ids()
-        root = Bag(packed.offsets, self._features())
-        bags = Bags.of(root, packed.ids if ids is None else ids, single=packed.single)
+        self.levels = [packed.offsets]
+        root = self._pack()
+        bags = Bags.of(root, packed.ids if named else ids, single=packed.single)
         return bags, root.owners, None
+
+    def candidates(self, owners: np.ndarray) -> list[Candidate]:
+        """Return the fields that may make groups, dropped ones included."""
+        options = self.options
+        if options.for_model or options.independent:
+            return []
+        skipped = {*map(path_key, [*options.roles, *options.bag[:1], options.id or ""])}
+        removed = {*map(path_key, self.left_out)}
+        return [
+            replace(field, feature=path_key(field.name) not in removed)
+            for field in list_candidates(self.fields.depths[0], owners)
+            if path_key(field.name) not in skipped
+        ]
+
+    def remove_groups(self, paths: list[str]) -> Node:
+        """Return the instances without the fields that turned out to be groups."""
+        for path in paths:
+            self.fields.remove(path)
+            self.left_out[path] = "is the group"
+        return self._pack().child
+
+    def _pack(self) -> Bag:
+        rest = self._features()
+        return nest(rest if self.order is None else rest.take(self.order), self.levels)
 
     def _features(self) -> Json:
         for path in self.options.drop:
@@ -184,7 +216,7 @@ class _Reading:
             raise self._absent(path, role)
         order = np.argsort(records, kind="stable")
         plain = [None if isinstance(values[at], dict | list) else values[at] for at in order]
-        key = _as_text(plain)
+        key = _as_text(plain, f"{self.name}: field {path!r}")
         counts = np.bincount(records[order][key.codes >= 0], minlength=len(self.fields.depths[0]))
         if (counts != 1).any():
             raise InputError(
@@ -199,8 +231,8 @@ class _Reading:
         return InputError(f"There is no field {path!r} in {self.name} for --{role}. {hint}".strip())
 
 
-def _as_text(values: list[Any]) -> Text:
-    return scrubbed(text_of(cells_of(values), literal=True))
+def _as_text(values: list[Any], where: str = "") -> Text:
+    return scrubbed(parse_ids(cells_of(values), where, literal=True))
 
 
 def _as_columns(

@@ -18,7 +18,7 @@ from bagwise.io.options import ReadOptions
 from bagwise.io.table.annotate import annotate
 from bagwise.io.table.features import mostly_zero
 from bagwise.io.table.table import row_number
-from bagwise.preprocessing.parsing.cells import text_of
+from bagwise.preprocessing.ids import parse_ids
 from bagwise.preprocessing.parsing.identifiers import ROW_COUNTER, counts_rows
 
 
@@ -41,7 +41,7 @@ def from_instances(
         )
     if not len(ids):
         raise InputError(f"{name} holds no instances.")
-    text = text_of(cells_of(ids), literal=True)
+    text = parse_ids(cells_of(ids), name, literal=True)
     if (text.codes < 0).any():
         raise InputError(f"{name}, {line(int(text.codes.argmin()))}: the bag id is missing.")
     if label is not None and not options.aggregate and not options.labels:

@@ -1,5 +1,6 @@
 """Finding the feature files in a folder."""
 
+import os
 from collections import Counter, defaultdict
 from pathlib import Path
 
@@ -11,13 +12,11 @@ from bagwise.io.formats.slide_files import NoFeatures, SlideFile
 _MOST_NAMED = 10
 
 
-def find_slides(root: Path) -> dict[str, SlideFile]:
-    """Return each slide's checked file, by id. All bad files are named at once."""
+def find_slides(root: Path) -> dict[Path, SlideFile]:
+    """Return each slide's checked file, by name. All bad files are named at once."""
     folders: dict[Path, list[Path]] = defaultdict(list)
-    for path in sorted(root.rglob("*")) if root.is_dir() else [root]:
-        hidden = any(part.startswith(".") for part in path.relative_to(root).parts)
-        if path.suffix.lower() in SLIDE_SUFFIXES and not hidden and not path.is_dir():
-            folders[path.parent].append(path)
+    for path in _list_files(root) if root.is_dir() else [root]:
+        folders[path.parent].append(path)
     # CLAM writes every slide twice, and only the HDF5 copy has coordinates.
     for folder in [folder for folder in folders if folder.name == "pt_files"]:
         copies = {path.stem for path in folders.get(folder.with_name("h5_files"), ())}
@@ -25,7 +24,29 @@ def find_slides(root: Path) -> dict[str, SlideFile]:
     files = _examine(root, [paths for paths in folders.values() if paths])
     _refuse_repeated_names(root, files)
     _refuse_odd_widths(files)
-    return {path.stem: file for path, file in sorted(files.items(), key=lambda item: item[0].stem)}
+    return dict(sorted(files.items(), key=lambda item: item[0].stem))
+
+
+def _list_files(root: Path) -> list[Path]:
+    """List the slide files under a folder, following links. Each folder and slide counts once."""
+    found: dict[tuple[str, str], Path] = {}
+    waiting, seen = [root], {root.resolve(), *root.resolve().parents}
+    while waiting:
+        for entry in sorted(os.scandir(waiting.pop(0)), key=lambda entry: entry.name):
+            path = Path(entry.path)
+            if entry.name.startswith(".") or entry.name == "lost+found":
+                continue
+            if os.path.isdir(path):
+                waiting += [] if (real := path.resolve()) in seen else [path]
+                seen.add(real)
+            elif path.suffix.lower() in SLIDE_SUFFIXES:
+                found.setdefault((os.path.realpath(path), path.name), path)
+            elif not path.suffix and not os.path.exists(path):
+                raise InputError(
+                    f"{path} links to {os.readlink(path)}, which is not there, so any slides in it "
+                    "would be missed. Mend or remove the link."
+                )
+    return sorted(found.values())
 
 
 def _examine(root: Path, folders: list[list[Path]]) -> dict[Path, SlideFile]:

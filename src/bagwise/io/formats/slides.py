@@ -1,6 +1,5 @@
 """A folder with a file of features for each slide, and the tables that describe the slides."""
 
-import re
 from dataclasses import replace
 
 import numpy as np
@@ -10,34 +9,37 @@ import pyarrow.compute as pc
 
 from bagwise.data.bags import Bags
 from bagwise.data.dataset import Dataset
-from bagwise.data.extras import RowValues
-from bagwise.data.nodes import Bag, offsets_of
+from bagwise.data.extras import NO_GROUPS, RowValues
+from bagwise.data.nodes import Bag, Text, offsets_of
 from bagwise.errors import InputError, listed
 from bagwise.io.formats.slide_bags import SlideBags
 from bagwise.io.formats.slide_folders import find_slides
 from bagwise.io.options import ReadOptions
 from bagwise.io.source import Source
 from bagwise.io.table.annotate import annotate
+from bagwise.io.table.grouping import add_groups, table_candidates
 from bagwise.io.table.join import find_id_column, id_columns, match_ids
 from bagwise.io.table.names import no_column
 from bagwise.io.table.table import Table
-from bagwise.preprocessing.parsing.cells import text_of
-from bagwise.preprocessing.parsing.names import find, words
+from bagwise.preprocessing.groups import Candidate, name_groups
+from bagwise.preprocessing.id_names import PATIENTS, SUBJECTS, find_person_word
+from bagwise.preprocessing.ids import FOLDER_OR_ENDING, parse_ids, strip_point_zero
+from bagwise.preprocessing.parsing.names import find, find_all
 
 MOST_NESTED_BYTES = 2**32
 
 _FORMAT = "slide features"
-_FOLDER_OR_ENDING = r"(?i)^.*[/\\]|\.(h5|hdf5|pt|npy|svs|tiff?|ndpi|mrxs|scn|vms|vmu|bif|czi|dcm)$"
-_PATIENT_WORDS = {"patient", "case", "subject", "participant", "donor"}
-_ID_WORDS = {"id", "ids", "no", "nr", "number", "name", "code", "barcode", "submitter"}
+_FOLDER = "folder"
 
 
 def read_slides(source: Source, options: ReadOptions) -> Dataset:
     """Read a bag for each slide or, if `options.bag` names another column, for each value of it."""
     assert source.path is not None
-    slides, root = SlideBags.of(find_slides(source.path)), str(source.path)
+    files, root = find_slides(source.path), str(source.path)
+    slides = SlideBags.of({path.stem: file for path, file in files.items()})
+    folders = pa.array([path.parent.name for path in files], pa.large_string())
     if table := options.slides or options.labels:
-        dataset = _describe(slides, table.read(True), options, root)
+        dataset = _describe(slides, folders, table.read(True), options, root)
     elif options.bag:
         raise InputError(
             f"To join slides by {options.bag[0]!r}, give a table that has that column and the "
@@ -46,56 +48,71 @@ def read_slides(source: Source, options: ReadOptions) -> Dataset:
     elif options.label and not options.for_model:
         raise InputError(f"The files in {root} hold no labels. Give a table of them with --labels.")
     else:
-        dataset = annotate(slides, {}, options, name=root, format=_FORMAT)
+        found = [Candidate(_FOLDER, folders, np.arange(len(slides)), feature=False)]
+        columns = {_FOLDER: folders} if _FOLDER in options.group else {}
+        dataset = annotate(slides, columns, options, name=root, format=_FORMAT, candidates=found)
     if len(empty := slides.ids[slides.sizes == 0]):
         dataset.notes.insert(0, f"{len(empty):,} slide(s) have no patches: {listed(empty)}.")
-    dataset.options = options.remembered()
+    joined = dataset.parts is not None or dataset.bags.in_memory
+    dataset.options = (options if joined else replace(options, bag=())).remembered()
     return dataset
 
 
-def _describe(slides: SlideBags, table: Table, options: ReadOptions, root: str) -> Dataset:
+def _describe(
+    slides: SlideBags, folders: pa.Array, table: Table, options: ReadOptions, root: str
+) -> Dataset:
     """Label and group the slides, and join them into bags, as a table with a row for each says."""
     key, rows, notes = _find_rows(slides.ids, table, options)
+    cells = {name: column.take(rows) for name, column in table.columns.items()}
+    per_slide = Table(table.name, table.format, {_FOLDER: folders} | cells)
 
     def cells_of(column: str) -> np.ndarray:
         """Return each slide's cell, or its own name if it has none."""
-        cells = text_of(table.columns[column]).strings().take(rows).to_numpy(zero_copy_only=False)
-        return np.where(pd.isna(cells), slides.ids, cells)
+        text = parse_ids(per_slide.columns[column], f"{table.name}: column {column!r}")
+        return np.where(text.codes < 0, slides.ids, text.strings().to_numpy(zero_copy_only=False))
 
     named = [_column(table, name, "bag") for name in options.bag]
     joined = named[0] if named and named[0] != key else None
-    patient = next((name for name in table.names if name != key and _names_patients(name)), None)
-    group = find(options.group, table.names) if options.group else patient
+    patient = _find_patient_column(table, key)
+    given = find_all(options.group_columns, per_slide.names)
+    group = next((name for name in given.values() if name in table.columns), None)
     by = joined or (patient or group if options.slides else None) or key
     if options.slides and options.labels and by == key:
         raise InputError(f"{table.name} has no column of patients. Name it with --group.")
     owners, ids = pd.factorize(cells_of(by))
     members = np.split(np.argsort(owners, kind="stable"), np.cumsum(np.bincount(owners))[:-1])
     bags = slides.join(members, np.asarray(ids, dtype=object))
-    # Groups are set below, where a slide that the table lacks can be a group of its own.
-    asked = replace(options, bag=(), id=by, group=None if group else options.group)
+    # The groups in this table are added below, where a slide that it lacks is one of its own.
+    others = [name for name in options.group if name not in given]
+    others += [] if options.slides else [NO_GROUPS]
+    asked = replace(options, bag=(), id=by, group=tuple(others))
     dataset = annotate(bags, {}, asked, name=root, format=_FORMAT)
     dataset.likely_labels = tuple(n for n in dataset.likely_labels if n not in (key, patient))
     if by != key:
         dataset.notes[:0] = notes
-    spellings = pd.Series(cells_of(group or key), dtype=object)
-    groups = spellings.groupby(spellings.str.casefold()).transform("first").to_numpy(object)
     if joined:
         dataset.parts = [[(slides.ids[at], int(slides.sizes[at])) for at in bag] for bag in members]
-        if group and group != joined:
-            if len(mixed := bags.ids[[len(set(groups[bag])) > 1 for bag in members]]):
-                raise InputError(
-                    f"{table.name}: the slides of {listed(mixed)} are in more than one group."
-                )
-            dataset.groups = groups[[bag[0] for bag in members]]
         if len(named) > 1:
-            dataset.bags, dataset.parts = _nest(slides, members, bags.ids), None
-        return dataset
-    if by != key:
+            nested = _nest(slides, members, bags.ids)
+            dataset.bags, dataset.parts = nested.with_extras(groups=dataset.bags.groups), None
+    else:
+        # A slide keeps its file's name, however the table spells it.
+        instance_labels = dataset.instance_labels if by == key else None
         dataset.spread(slides, owners)
-    if group:
-        dataset.groups = groups
-        dataset.notes.append(f"Slides that share {group!r} stay on one side of every split.")
+        dataset.instance_labels, owners = instance_labels, np.arange(len(slides))
+    groups, count = {}, len(dataset.bags)
+    patients = [patient] if patient and not joined and not options.independent else []
+    for name in (*patients, *given.values()):
+        text = Text.of(cells_of(name))
+        groups[repr(name)] = name_groups(text, owners, count)
+        values = pd.Series(text.strings()).str.casefold().groupby(owners).nunique()
+        if len(mixed := dataset.bags.ids[values > 1]):
+            raise InputError(
+                f"{table.name}: the slides of {listed(mixed)} are in more than one group."
+            )
+    roles = find_all([*options.roles, *dataset.label_names], table.names).values()
+    skipped = {*roles, *given.values(), *patients, joined or key}
+    add_groups(dataset, groups, table_candidates(per_slide, owners, skipped), options)
     return dataset
 
 
@@ -107,7 +124,9 @@ def _find_rows(
     names = [_column(table, options.id, "id")] if options.id else table.names
     columns = {
         name: pc.if_else(
-            pc.is_in(cells, wanted), cells, pc.replace_substring_regex(cells, _FOLDER_OR_ENDING, "")
+            pc.is_in(cells, wanted),
+            cells,
+            pc.replace_substring_regex(strip_point_zero(cells), FOLDER_OR_ENDING, ""),
         )
         for name, cells in id_columns(table, names).items()
     }
@@ -135,9 +154,16 @@ def _column(table: Table, name: str, role: str) -> str:
 
 
 def _names_patients(column: str) -> bool:
-    """Tell whether a name is like `PATIENT` or `case_id`, and not like `patient_age`."""
-    said = set(words(re.sub(r"(?i)(?<=[a-z])id$", "_id", column)))
-    return bool(said & _PATIENT_WORDS) and said <= _PATIENT_WORDS | _ID_WORDS
+    return find_person_word(column)[0] in PATIENTS | SUBJECTS
+
+
+def _find_patient_column(table: Table, key: str) -> str | None:
+    """Return the first column named for patients, and not for a fact such as case or control."""
+    for name in filter(_names_patients, table.names):
+        many = len(table.columns[name].unique()) > min(2, len(table) / 4)
+        if name != key and (many or find_person_word(name)[1]):
+            return name
+    return None
 
 
 def _nest(slides: SlideBags, members: list[np.ndarray], ids: np.ndarray) -> Bags:

@@ -9,11 +9,13 @@ import pyarrow as pa
 
 from bagwise.data.bags import Bags
 from bagwise.data.dataset import Dataset
+from bagwise.data.extras import Groups
 from bagwise.data.tables import group_rows, nest
 from bagwise.errors import InputError
 from bagwise.io.formats.zeek_connections import Connections, connection_number
 from bagwise.io.options import ReadOptions
 from bagwise.io.table.annotate import annotate
+from bagwise.io.table.grouping import add_groups
 from bagwise.preprocessing.parsing.names import find
 
 _SYNONYMS = {"server": "domain", "id.orig_h": "client"}
@@ -42,8 +44,8 @@ def read_traffic(log: pa.Table, options: ReadOptions, name: str, format: str) ->
     bags = Bags.of(nest(record.take(order), levels), ids).with_times(connections.seconds[order])
 
     columns = {role: log[match] for role, match in found.items() if match}
-    if options.group in ("domain", "client"):
-        columns[options.group] = connections.key(options.group).strings()
+    for key in {"domain", "client"}.intersection(options.group):
+        columns[key] = connections.key(key).strings()
     if options.time and timed:
         columns[options.time] = connections.seconds
     # The labels table knows domains or clients, not windows: each window takes its owner's row.
@@ -63,9 +65,10 @@ def read_traffic(log: pa.Table, options: ReadOptions, name: str, format: str) ->
         if options.time in columns:
             clock = ReadOptions(time=options.time)
             dataset.times = annotate(bags, columns, clock, name=name, format="", owners=outer).times
-    dataset.bags = bags
-    if options.window and dataset.groups is None:
-        dataset.groups = names[owner]
+    # Hosts and addresses are no groups, so the bags are not to be searched later either.
+    dataset.bags = bags.with_extras(groups=dataset.bags.groups or Groups())
+    if options.window and not options.independent:
+        add_groups(dataset, {repr(by[0]): names[owner]}, [], options)
     dataset.options["bag"] = by
     dataset.left_out, dataset.notes = left_out, notes + dataset.notes
     dataset.rows = order if len(by) == 1 else None

@@ -1,6 +1,6 @@
 """Give each bag its label, group, split and times, from columns with a value on each row."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
@@ -18,10 +18,13 @@ from bagwise.data.strings import Cells, cells_of, is_numeric, is_text, matches, 
 from bagwise.errors import InputError, listed
 from bagwise.io import labels
 from bagwise.io.options import ReadOptions
+from bagwise.io.table.grouping import add_groups, table_candidates
 from bagwise.io.table.join import join
 from bagwise.io.table.names import no_column
 from bagwise.io.table.table import Table, row_number
 from bagwise.io.table.values import read_numbers, read_seconds
+from bagwise.preprocessing.groups import Candidate
+from bagwise.preprocessing.ids import parse_ids
 from bagwise.preprocessing.parsing.cells import quoted, text_of
 from bagwise.preprocessing.parsing.identifiers import SIDES
 from bagwise.preprocessing.parsing.names import find
@@ -38,6 +41,10 @@ class _Rows:
     ids: np.ndarray
     file: str
     line: Callable[[int], str]
+    #: Which bags have a label, and so cannot do without a value.
+    needed: np.ndarray | None = None
+    #: What the join of the labels table had to say.
+    notes: Sequence[str] = ()
 
     def place(self, row: int) -> str:
         return f"{self.file}, {self.line(row)}"
@@ -65,6 +72,12 @@ class _Rows:
         return shared
 
     def refuse_missing(self, missing: np.ndarray, role: str) -> None:
+        """Raise an error for bags with no value, but for unlabelled ones that the table lacks."""
+        absent = np.bincount(self.owners, minlength=len(self.ids)) == 0
+        if self.notes and self.needed is not None:
+            if (absent & self.needed).any():
+                raise InputError(f"{' '.join(self.notes)} Each labelled bag needs a {role}.")
+            missing = missing & ~absent
         if missing.any():
             raise InputError(
                 f"{self.file}: column {self.name!r} gives no {role} for the bag(s) "
@@ -82,12 +95,14 @@ def annotate(
     owners: np.ndarray | None = None,
     order: np.ndarray | None = None,
     line: Callable[[int], str] = row_number,
+    candidates: Sequence[Candidate] = (),
 ) -> Dataset:
     """Return a Dataset of `bags`, with what `options` asks of `columns` and the labels table.
 
     `owners` is the bag of each row of the columns. By default there is a row for each bag, if the
     lengths fit, and otherwise one for each instance. `order` is the row of each innermost
-    instance; without it, the rows of nested bags get no times of their own.
+    instance; without it, the rows of nested bags get no times of their own. Groups are sought in
+    the bags' ids, the labels table and `candidates`.
     """
     dataset = Dataset(bags, format=format)
     joined = join(bags.ids, options.labels, options) if options.labels else None
@@ -104,8 +119,8 @@ def annotate(
             table = joined.table
             if role == "label":
                 type_labels(table, [match], options)
-            cells = table.columns[match]
-            found[column] = _Rows(match, cells, joined.owners, bags.ids, table.name, table.line)
+            where = (joined.owners, bags.ids, table.name, table.line)
+            found[column] = _Rows(match, table.columns[match], *where, notes=joined.notes)
         elif column in columns:
             cells, count = cells_of(columns[column]), np.arange(len(bags))
             if owners is None:
@@ -117,9 +132,19 @@ def annotate(
     with _optional(dataset, options):
         if options.label and all(column in found for column in options.label):
             _add_labels(dataset, [found[column] for column in options.label], options)
+    needed = np.full(len(bags), True)
+    if dataset.y is not None:
+        needed = ~pd.isna(dataset.y).reshape(len(bags), -1).any(axis=1)
+    found = {column: replace(rows, needed=needed) for column, rows in found.items()}
+    named = {}
     with _optional(dataset, options):
-        if options.group in found:
-            dataset.groups = _text_of_bags(found[options.group], "group", {})
+        for rows in (found[column] for column in options.group_columns if column in found):
+            groups = _text_of_bags(rows, "group", {})
+            named[repr(rows.name)] = np.where(pd.isna(groups), bags.ids.astype(str), groups)
+    if joined:
+        skipped = [joined.key, *(rows.name for rows in found.values())]
+        candidates = [*candidates, *table_candidates(joined.table, joined.owners, skipped)]
+    add_groups(dataset, named, candidates, options)
     with _optional(dataset, options):
         if options.split in found:
             dataset.split = _text_of_bags(found[options.split], "split", SIDES)
@@ -131,7 +156,9 @@ def annotate(
             if isinstance(bags, Bags) and rows.owners is owners:
                 if order is None and not isinstance(bags.root.child, Bag):
                     order = _packed_order(rows.owners, bags.sizes)
-                dataset.bags = bags if order is None else bags.with_times(times[order])
+                if order is not None:
+                    timed = bags.with_times(times[order])
+                    dataset.bags = timed.with_extras(groups=dataset.bags.groups)
     dataset.options = options.remembered()
     return dataset
 
@@ -231,7 +258,7 @@ def _any_positive(
 
 def _text_of_bags(rows: _Rows, role: str, synonyms: Mapping[str, str]) -> np.ndarray:
     """Return the text that each bag's rows share. Spellings that differ only in case are one."""
-    text = scrubbed(text_of(rows.cells))
+    text = scrubbed(parse_ids(rows.cells, f"{rows.file}: column {rows.name!r}"))
     spelt = text.levels.to_pylist()
     levels = np.array([synonyms.get(level.casefold(), level) for level in spelt], dtype=object)
     merged = pd.factorize(np.array([level.casefold() for level in levels], dtype=object))[0]
@@ -239,7 +266,7 @@ def _text_of_bags(rows: _Rows, role: str, synonyms: Mapping[str, str]) -> np.nda
     codes = per_row(text, merged, -1)
     shared = rows.shared(codes, values, role, f"All rows of a bag must have one {role}.")
     rows.refuse_missing(shared < 0, role)
-    return values[shared]
+    return labels.decode(shared, values)
 
 
 def _read_times(rows: _Rows, options: ReadOptions) -> np.ndarray:

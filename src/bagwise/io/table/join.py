@@ -12,6 +12,7 @@ from bagwise.data.strings import Cells, cells_of, is_text
 from bagwise.errors import InputError, listed
 from bagwise.io.options import ReadOptions, SecondTable
 from bagwise.io.table.table import Table
+from bagwise.preprocessing.ids import parse_ids, strip_point_zero
 from bagwise.preprocessing.parsing.cells import text_of
 from bagwise.preprocessing.parsing.names import find, is_unnamed, words
 
@@ -45,6 +46,7 @@ def join(ids: np.ndarray, second: SecondTable, options: ReadOptions) -> Joined:
         where = f"column {key!r}" if key else "any column"
         raise _no_match(table, where, next(iter(columns.values())), wanted)
     keys = columns[found]
+    parse_ids(table.columns[found], f"{table.name}: column {found!r}")  # which refuses rounded ones
     owners = match_ids(keys, wanted)
     notes = [f"{table.name}: {note}" for note in table.notes]
     if unknown := keys.filter(owners < 0).drop_null().unique().to_pylist():
@@ -72,8 +74,11 @@ def id_columns(table: Table, names: list[str]) -> dict[str, Cells]:
 
 
 def match_ids(cells: Cells, wanted: Cells) -> np.ndarray:
-    """Return each cell's position among the wanted ids, or -1."""
-    return np.asarray(pc.index_in(cells, wanted).fill_null(-1))
+    """Return each cell's position among the wanted ids, or -1. "101.0" also matches "101"."""
+    found = pc.index_in(cells, wanted)
+    if found.null_count:
+        found = pc.coalesce(found, pc.index_in(strip_point_zero(cells), strip_point_zero(wanted)))
+    return np.asarray(found.fill_null(-1))
 
 
 def find_id_column(columns: Mapping[str, Cells], wanted: Cells, file: str) -> str | None:

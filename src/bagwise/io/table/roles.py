@@ -30,7 +30,7 @@ def resolve_options(table: Table, options: ReadOptions) -> ReadOptions:
         given = value if isinstance(value, tuple) else (value,) if value else ()
         found = find_all(given, table.names) if given else {}
         elsewhere = options.labels and role in ("label", "group", "id", "split", "time", "text")
-        for name in given:
+        for name in options.group_columns if role == "group" else given:
             if name not in found and (role == "bag" or not (elsewhere or options.for_model)):
                 raise no_column(table.name, name, role, table.names)
         names = tuple(dict.fromkeys(found.get(name, name) for name in given))

@@ -7,21 +7,26 @@ import pyarrow.compute as pc
 from bagwise.data.bags import Bags
 from bagwise.data.credentials import scrub
 from bagwise.data.dataset import Dataset
-from bagwise.data.nodes import Bag, Text, offsets_of
+from bagwise.data.nodes import Bag, Node, Numbers, Text, offsets_of
 from bagwise.data.tables import group_rows, nest
 from bagwise.errors import InputError, listed
 from bagwise.io import labels
 from bagwise.io.options import ReadOptions
 from bagwise.io.table.annotate import annotate, type_labels
 from bagwise.io.table.features import choose_features
+from bagwise.io.table.grouping import table_candidates
 from bagwise.io.table.roles import find_non_features, resolve_options
 from bagwise.io.table.suggest import likely_bags, likely_labels
 from bagwise.io.table.table import HEADERLESS, Table
-from bagwise.preprocessing.parsing.cells import quoted, text_of
+from bagwise.preprocessing.ids import parse_ids
+from bagwise.preprocessing.parsing.cells import quoted
 
 
 def assemble(table: Table, options: ReadOptions) -> Dataset:
     """Group a table's rows into bags, and give each column its role."""
+    numbered = all(name == str(at) for at, name in enumerate(table.names, start=1))
+    if (headerless := numbered or table.format == HEADERLESS) and options.for_model:
+        _refuse_other_width(table, options)
     options = resolve_options(table, options)
     left_out = find_non_features(table, options)
     names = [name for name in table.names if name not in left_out]
@@ -31,30 +36,23 @@ def assemble(table: Table, options: ReadOptions) -> Dataset:
     if not options.bag and not options.single and not keys:
         _refuse_forgotten_bag(table, names, options)
     rows = np.arange(len(table))
-    named = {key: text_of(table.columns[key]) for key in keys}
+    named = _parse_keys(table, keys)
     if any((text.codes < 0).any() for text in named.values()):
         rows = rows[~_remove_rows_without_id(table, named)]
-        named = {key: text_of(table.columns[key]) for key in keys}
+        named = _parse_keys(table, keys)
     codes, ids = _ids(table, named, single=not options.bag)
 
     if table.format == HEADERLESS and not (options.for_model or options.instance_labels):
         _check_headerless(table, codes[0], options)
     type_labels(table, [name for name in options.label if name in roles], options)
     columns = {name: table.columns[name] for name in roles}
-    features = choose_features(table, names, options, codes[0])
-    left_out |= features.left_out
-    if not features.hints:
-        reasons = "; ".join(f"{name!r} {why}" for name, why in list(left_out.items())[:8])
-        raise InputError(
-            f"{table.name} has no columns left to learn from: {reasons}. Use one with --keep."
-        )
     order, levels = group_rows(codes)
-    root = nest(features.node(len(table), order), levels)
     rows = rows if order is None else rows[order]
-    if table.hollow:
-        root, rows = _without_placeholders(root, rows, table)
+    real = ~np.isin(rows, table.hollow) if table.hollow else None
+    # The features come last, since a column that turns out to be a group is none.
+    outline = _pack(Numbers(np.empty((len(table), 0))), levels, real, table)
     dataset = annotate(
-        Bags.of(root, ids, single=not options.bag),
+        Bags.of(outline, ids, single=not options.bag),
         columns,
         options,
         name=table.name,
@@ -62,7 +60,21 @@ def assemble(table: Table, options: ReadOptions) -> Dataset:
         owners=codes[0],
         order=None if table.hollow else order if order is not None else np.arange(len(table)),
         line=table.line,
+        candidates=table_candidates(table, codes[0], {*roles, *keys[:1], *table.label}, set(names)),
     )
+    left_out |= {name: why for name, why in dataset.left_out.items() if name not in options.keep}
+    names = [name for name in names if name not in left_out]
+    features = choose_features(table, names, options, codes[0])
+    left_out |= features.left_out
+    if not features.hints:
+        reasons = "; ".join(f"{name!r} {why}" for name, why in list(left_out.items())[:8])
+        raise InputError(
+            f"{table.name} has no columns left to learn from: {reasons}. Use one with --keep."
+        )
+    assert isinstance(dataset.bags, Bags)
+    root = _pack(features.node(len(table), order), levels, real, table)
+    dataset.bags = dataset.bags.with_instances(root.child)
+    rows = rows if real is None else rows[real]
     dataset.rows, dataset.notes = rows, table.notes + dataset.notes
     dataset.left_out = {name: left_out[name] for name in table.names if name in left_out}
     if dataset.y is None and not options.for_model and not dataset.likely_labels:
@@ -71,7 +83,28 @@ def assemble(table: Table, options: ReadOptions) -> Dataset:
         dataset.options |= {"columns": [*features.numbers, *features.texts]}
         dataset.options |= {"text": list(features.texts)} if features.texts else {}
         dataset.options |= {} if options.bag else {"single": True}
+        dataset.options |= {"indices": [1, len(table.names) - 2]} if headerless else {}
     return dataset
+
+
+def _parse_keys(table: Table, keys: tuple[str, ...]) -> dict[str, Text]:
+    return {key: parse_ids(table.columns[key], f"{table.name}: column {key!r}") for key in keys}
+
+
+def _refuse_other_width(table: Table, options: ReadOptions) -> None:
+    """Refuse a file with no header whose columns cannot be those that the model was trained on."""
+    width = len(table.names)
+    if options.indices:
+        trained = options.indices[1] - options.indices[0] + 3  # the label and the bag count too
+        expected, fits = f"{trained:,}", width == trained
+    else:  # the model knows only which columns it uses
+        used = {*options.columns, *options.drop, *options.bag, *options.roles}
+        expected, fits = "fewer", not used & set(table.names[2:]) or table.names[-1] in used
+    if not fits:
+        raise InputError(
+            f"{table.name} has no header and {width:,} columns, but the model's training file had "
+            f"{expected}. Give it the same columns in the same order, the label's included."
+        )
 
 
 def _refuse_forgotten_bag(table: Table, names: list[str], options: ReadOptions) -> None:
@@ -146,10 +179,12 @@ def _ids(
     return [text.codes for text in texts], ids
 
 
-def _without_placeholders(root: Bag, rows: np.ndarray, table: Table) -> tuple[Bag, np.ndarray]:
-    """Empty the bags whose one row only carried their id and label."""
+def _pack(rows: Node, levels: list[np.ndarray], real: np.ndarray | None, table: Table) -> Bag:
+    """Nest rows into bags. A row that is not `real` only carried an empty bag's id and label."""
+    root = nest(rows, levels)
+    if real is None:
+        return root
     if isinstance(root.child, Bag):
         raise InputError(f"{table.name} has empty bags, which cannot be nested. Give one --bag.")
-    real = ~np.isin(rows, table.hollow)
     sizes = np.bincount(root.owners[real], minlength=len(root))
-    return Bag(offsets_of(sizes), root.child.take(np.flatnonzero(real))), rows[real]
+    return Bag(offsets_of(sizes), root.child.take(np.flatnonzero(real)))
