@@ -121,3 +121,10 @@ def test_customers_with_the_same_single_purchase_are_no_copies(most):
         folds = Folds(Examples.of(bags, np.arange(600) % 2))
         assert not folds.leaks
         assert "groups" not in folds.plan.how
+
+
+def test_equal_bags_with_other_labels_are_reported_but_not_joined():
+    bags, y = noise(40)
+    folds = Folds(Examples.of(bags * 2, np.append(y, np.roll(y, 1))))
+    assert "groups" not in folds.plan.how
+    assert "Identical bags" in folds.leaks[0]

@@ -49,8 +49,8 @@ def find_leaks(
         pair = np.flatnonzero(first == first[seen.argmax()])[:2]
         leaks.append(
             f"Identical bags are on both sides of a split: {seen.sum():,} of the test bags had a "
-            f"copy in training, such as {listed(bags.ids[pair])}. Remove the copies, or use folds "
-            "that keep them together, as the default ones do."
+            f"copy in training, such as {listed(bags.ids[pair])}. If they are copies, and not "
+            "different things that look alike, remove them or give them one group."
         )
     return leaks
 

@@ -21,6 +21,7 @@ Split = tuple[np.ndarray, np.ndarray]
 
 _MOST_BAGS_FOR_TEN_FOLDS = 1000
 _TIME_FOLDS = 4
+_MOST_RELABELLED = 0.1  # the share of copies whose label differs
 
 
 @dataclass
@@ -201,7 +202,9 @@ def _group_copies(examples: Examples) -> tuple[np.ndarray | None, str]:
     if examples.bags.groups and examples.bags.groups.independent:
         return groups, source
     first, units = find_copies(examples.bags), own if groups is None else groups
-    if (units[first] == units).all():
+    apart, y = units[first] != units, examples.labels().reshape(len(examples), -1)
+    # Equal bags whose labels often differ are different things, as isomers are.
+    if not apart.any() or (y[first] != y)[apart].any(axis=1).mean() > _MOST_RELABELLED:
         return groups, source
     return merge_groups([units, first]), f"{source} and " * bool(source) + "identical content"
 
