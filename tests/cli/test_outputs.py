@@ -49,7 +49,7 @@ def test_an_output_replaces_only_a_writable_file_of_its_kind(
     own = path.read_bytes()
     forbid_work(monkeypatch)
     others = [
-        b"bag,x,y\n1,2,3\n",
+        b"bag,prediction_date,y\n1,2,3\n",
         b'{"bag": 1, "x": 2}\n',
         b"[1]\n",
         gzip.compress(b"bag,instance,x\n1,2,3\n"),
@@ -126,3 +126,19 @@ def test_commands_say_when_a_model_holds_training_data(cli, cells):
     assert "every training instance" in cli(f"fit {CELLS} --model mind -o m").err
     assert "embedding of every training bag" in cli(f"neighbors {CELLS} {QUICK} --save m").err
     assert "holds" not in cli(f"cluster {CELLS} {QUICK} --save m").err
+
+
+@pytest.mark.parametrize(
+    "columns",
+    [
+        "bag,prediction",
+        "bag,prediction_a,prediction_b,probability_a,probability_b",
+        "bag,instance,slide,x,y,prediction,contribution",
+        "bag,instance,row,contribution_a",
+    ],
+)
+def test_results_of_every_task_and_layout_are_known(tmp_path, columns):
+    results = pd.DataFrame(1, [0], columns.split(","))
+    write_table(results, tmp_path / "a.csv")
+    write_table(results + 1, tmp_path / "a.csv")
+    assert pd.read_csv(tmp_path / "a.csv")["bag"].tolist() == [2]

@@ -27,7 +27,8 @@ _JSON_SUFFIXES = (".jsonl", ".ndjson")
 SUFFIXES = (*_SEPARATORS, ".parquet", *_JSON_SUFFIXES)
 # The columns of each table that a command writes, a name to a line. Any other table is a user's.
 _RESULT_COLUMNS = re.compile(
-    r"""bag \n (prediction | repeat \n fold \n) .*
+    r"""bag \n (problem \n)? (prediction (\n .*)? | prediction_ .* \n probability_ .*)
+    | bag \n (.* \n)? repeat \n fold \n .* prediction .*
     | bag \n instance \n ((row|slide|x|y) \n)* (probability_|prediction|contribution) .*
     | bag \n (cluster | rank \n neighbor \n distance | e0 (\n e\d+)*) (\n problem)?
     | dataset \n method \n .* printed_accuracy .*""",

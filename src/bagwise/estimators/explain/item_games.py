@@ -111,6 +111,7 @@ class ItemGames:
     ) -> np.ndarray:
         """Score the bags that `Items.only` makes, in calls of bounded size."""
         ends, scores = offsets_of(sizes), []
+        # A field that a bag lacks takes far less memory than an item.
         costs = segment_sum(self._items.weight[children], ends) + self._overhead[parents] // 4 + 1
         for run in split_by_cost(costs.astype(np.int64), self._most):
             kept = children[ends[run.start] : ends[run.stop]]
