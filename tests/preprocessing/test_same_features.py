@@ -1,45 +1,35 @@
 """A column gives the same feature whatever it is read from, in training and in new data."""
 
-import json
 import re
-from datetime import date, timedelta
+from datetime import timedelta
 
 import numpy as np
-import openpyxl
 import pandas as pd
 import pytest
+from sources import (
+    DAYS,
+    FRACTIONS,
+    RANDOM,
+    ROWS,
+    SECONDS,
+    SHUFFLED,
+    SOURCES,
+    THOUSANDS,
+    commas,
+    cycle,
+    days,
+    read,
+)
 
 import bagwise as bw
-from bagwise.data.convert import as_bags
 from bagwise.data.nodes import dense
 from bagwise.preprocessing.schema import Schema
-
-ROWS = range(60)
-RANDOM = np.random.default_rng(0)
-SHUFFLED = RANDOM.permutation(60).tolist()
-DAYS = [date(2024, 1, 13) + timedelta(3 * at) for at in ROWS]
-SECONDS = [1705104000 + 3 * 86400 * at for at in ROWS]
-FRACTIONS = [round(1.25 + 0.37 * at, 2) for at in SHUFFLED]
-SOURCES = ("csv", "xlsx", "parquet", "frame", "from_table", "frames", "json", "jsonl", "records")
-
-
-def cycle(*values):
-    return [values[at % len(values)] for at in ROWS]
-
-
-def days(spelling):
-    return [day.strftime(spelling) for day in DAYS]
 
 
 def ordinal(day):
     return f"{day.day}{ {1: 'st', 2: 'nd', 3: 'rd'}.get(day.day % 20, 'th') } {day:%b %Y}"
 
 
-def commas(values):
-    return [f"{value:,.2f}".translate(str.maketrans(",.", ".,")) for value in values]
-
-
-THOUSANDS = [1000 * value for value in FRACTIONS]
 WITH_GAPS = [None if at % 7 == 0 else value for at, value in enumerate(FRACTIONS)]
 GAPS = cycle("missing", "NA", "n/a", "-", "None", "?", "#N/A", "null")
 
@@ -108,42 +98,6 @@ REFUSED = {
     "day or month": (cycle("01/02/2024", "03/02/2024"), "'01/02/2024'.*--dates"),
     "two orders": (cycle("13/02/2024", "02/14/2024"), "Use one order"),
 }
-
-
-def read(source, columns, folder, **options):
-    """The bags of a table, by way of one source, and the columns that were left out on the way."""
-    count = len(next(iter(columns.values())))
-    columns = {"bag": [f"b{at // 3}" for at in range(count)], **columns}
-    records = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
-    frame, given = pd.DataFrame(columns), folder / f"data.{source}"
-    match source:
-        case "from_table":
-            return bw.Bags.from_table(frame, "bag"), {}
-        case "frames":
-            bags = frame.groupby("bag", sort=False)
-            return as_bags([rows.drop(columns="bag") for _, rows in bags]), {}
-        case "frame" | "records":
-            given = frame if source == "frame" else records
-        case "csv":
-            pd.DataFrame(json.loads(as_json(records)), dtype=object).to_csv(given, index=False)
-        case "xlsx":
-            book = openpyxl.Workbook()
-            for row in [list(columns), *(list(record.values()) for record in records)]:
-                book.active.append(row)
-            book.save(given)
-        case "parquet":  # whose columns have one type
-            mixed = [name for name in frame if "mixed" in pd.api.types.infer_dtype(frame[name])]
-            frame.astype(dict.fromkeys(mixed, "string")).to_parquet(given)
-        case "json":
-            given.write_text(as_json(records))
-        case "jsonl":
-            given.write_text("\n".join(map(as_json, records)))
-    data = bw.read(given, **{"bag": "bag"} | options)
-    return data.bags, data.left_out
-
-
-def as_json(value):
-    return json.dumps(value, default=lambda x: x.total_seconds() if hasattr(x, "days") else str(x))
 
 
 def features(schema, bags):
@@ -236,7 +190,7 @@ def test_other_columns_show_the_decimal_mark(tmp_path):
 #: Training values, a new value that would be ambiguous alone, and its one spelling.
 AS_TRAINED = {
     "decimal commas": (commas(THOUSANDS), "1.234", 1234),
-    "decimal points": (list(map(str, FRACTIONS)), "1,234", 1234),
+    "decimal points": ([f"{value:.2f}" for value in THOUSANDS], "1,234", 1234),
     "day first": (days("%d/%m/%Y"), "01/03/2024", "2024-03-01"),
     "month first": (days("%m/%d/%Y"), "03/01/2024", "2024-03-01"),
     "NA is missing": (cycle("red", "blue", "NA"), "NA", None),
@@ -268,7 +222,7 @@ def test_a_value_that_looks_missing_alone_is_still_a_value(values, tmp_path):
 @pytest.mark.parametrize(
     ("trained", "new", "message"),
     [
-        (days("%d/%m/%Y"), ["01/03/2024", "12/25/2024"], "another order of day and month"),
+        (days("%d/%m/%Y"), ["12/25/2024", "01/03/2024"], "another order of day and month"),
         (days("%Y-%m-%d"), ["01/03/2024", "02/03/2024"], "whether the day or the month"),
     ],
 )
@@ -288,6 +242,8 @@ def test_dates_that_are_categories_keep_their_order(tmp_path):
 
 
 def test_a_fraction_beside_a_decimal_comma_is_never_thousands(tmp_path):
-    for source in ("xlsx", "frame", "from_table"):
+    bags = read("from_table", {"v": cycle(1.234, "2,5")}, tmp_path)[0]
+    assert Schema.fit(bags).numbers(bags).values[:2, 0].tolist() == [1.234, 2.5]
+    for source in ("xlsx", "frame"):
         with pytest.raises(bw.InputError, match=r"'2,5'.*decimal mark"):
             Schema.fit(read(source, {"v": cycle(1.234, "2,5")}, tmp_path)[0])

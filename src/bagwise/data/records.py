@@ -16,9 +16,10 @@ import numpy as np
 import pandas as pd
 
 from bagwise.data.bags import Bags
-from bagwise.data.credentials import scrubbed
+from bagwise.data.credentials import find_pair_names, find_paired_secrets, scrubbed
 from bagwise.data.json_node import BOOLEAN, LIST, NULL, NUMBER, OBJECT, STRING, Json
 from bagwise.data.nodes import Bag, Text, offsets_of
+from bagwise.data.strings import per_row
 from bagwise.errors import InputError
 
 #: Lists and objects inside one another, the record itself included.
@@ -36,7 +37,7 @@ _TYPES |= {list: LIST, tuple: LIST, dict: OBJECT}
 def bags_from_records(items: Sequence[Any], ids: Any = None) -> Bags:
     """Make a bag of each item. A list is a bag of instances, and any other value is one record.
 
-    Nothing is inferred and nothing is lost, except the credentials in URLs.
+    Nothing is inferred and nothing is lost, except credentials in strings and in pairs.
 
     >>> bags_from_records([{"tags": ["a", 1]}, {"tags": None}])[0]
     {'tags': ['a', 1]}
@@ -97,6 +98,8 @@ def _pack(values: list[Any], place: _Place) -> Json:
         row = np.flatnonzero(worded)[np.argmax([len(string) for string in strings])]
         place.refuse(row, f"has a string of more than {MOST_CHARACTERS:,} characters.")
     text = _text(strings, worded)
+    if _hide_paired_secrets(values, text, place):
+        return _pack(values, place)
     members = None
     if (nested := types >= LIST).any():
         holders = list(compress(values, nested.tolist()))
@@ -105,6 +108,21 @@ def _pack(values: list[Any], place: _Place) -> Json:
         offsets = offsets_of(sizes)
         members = Bag(offsets, _pack(*_members(holders, types, offsets, place)))
     return Json.of(types, number, text, place.keys, members)
+
+
+def _hide_paired_secrets(values: list[Any], text: Text, place: _Place) -> bool:
+    """Put null in place of each value that a neighbour names as a credential. Return if any was."""
+    if place.offsets is None or place.keys is None:
+        return False
+    if not (names := find_pair_names(text.levels)).any():
+        return False
+    rows = np.flatnonzero(per_row(text, names, False))
+    keys, codes, hidden = [*place.keys.levels.to_pylist(), None], place.keys.codes, False
+    for holder in np.unique(np.searchsorted(place.offsets, rows, side="right") - 1):
+        start, stop = place.offsets[holder : holder + 2]
+        for at in find_paired_secrets([keys[c] for c in codes[start:stop]], values[start:stop]):
+            values[start + at], hidden = None, True
+    return hidden
 
 
 def _members(

@@ -1,6 +1,9 @@
 """Columns of strings, as Arrow arrays and as `Text`. What they mean is decided in preprocessing."""
 
+import re
 from collections.abc import Callable
+from contextlib import suppress
+from numbers import Real
 from typing import Any, Literal, TypeAlias
 from unicodedata import normalize
 
@@ -14,6 +17,7 @@ from bagwise.data.nodes import Text
 Cells: TypeAlias = Any  # an Arrow array, chunked or not
 
 _SPACES = " \t\r\n\v\f\xa0\u2009\u202f\u200b\u3000\ufeff"
+_POWER = re.compile(r"[\d.,]+⁻?[⁰¹²³⁴-⁹]+")  # which NFKC would turn from 10² into 102
 
 
 def cells_of(values: Any) -> Cells:
@@ -22,10 +26,28 @@ def cells_of(values: Any) -> Cells:
         return values
     if isinstance(values, Text):
         return values.strings()
-    try:
-        return pa.array(values, from_pandas=True)
-    except (pa.ArrowException, OverflowError):
-        return pa.array(pd.Series(list(values), dtype=object).astype("string"))
+    with suppress(pa.ArrowException, OverflowError):
+        cells = pa.array(values, from_pandas=True)
+        # Arrow would take a number among dates for days or microseconds since 1970.
+        if not (pa.types.is_temporal(cells.type) and find_typed_numbers(values)):
+            return cells
+    given, numbers = list(values), find_typed_numbers(values)
+    # A space tells the string "7" from the number 7 until `as_strings` trims it.
+    given = [f"{one} " if isinstance(one, str) and one in numbers else one for one in given]
+    return pa.array(pd.Series(given, dtype=object).astype("string"))
+
+
+def find_typed_numbers(values: Any) -> frozenset[str]:
+    """Return the numbers in a sequence of mixed types, spelt as `cells_of` spells them."""
+    dtype = getattr(values, "dtype", np.dtype(object))
+    if isinstance(dtype, pd.CategoricalDtype):
+        return find_typed_numbers(dtype.categories)
+    if isinstance(values, pa.Array | pa.ChunkedArray) or dtype != np.dtype(object):
+        return frozenset()
+    kinds = {kind for kind in set(map(type, values)) if issubclass(kind, Real)}
+    kinds -= {bool, np.timedelta64}
+    numbers = (one for one in values if type(one) in kinds) if kinds else ()
+    return frozenset(str(one) for one in numbers if abs(one) < np.inf)
 
 
 def is_text(cells: Cells) -> bool:
@@ -54,9 +76,19 @@ def normalise(strings: pa.Array, form: Literal["NFC", "NFKC"] = "NFKC") -> pa.Ar
     True
     """
     if (foreign := pc.invert(pc.string_is_ascii(strings))).true_count:
-        normal = [normalize(form, string) for string in strings.filter(foreign).to_pylist()]
+        given = strings.filter(foreign).to_pylist()
+        normal = [one if _POWER.fullmatch(one) else normalize(form, one) for one in given]
         strings = pc.replace_with_mask(strings, foreign, pa.array(normal, strings.type))
     return as_strings(strings)
+
+
+def narrow_digits(cells: Cells) -> Cells:
+    """Normalise a column of text that has full-width digits, so that they spell numbers."""
+    if not is_text(cells) or pc.all(pc.string_is_ascii(cells), min_count=0).as_py():
+        return cells
+    if not contains(cells, r"[\x{FF10}-\x{FF19}]").any():
+        return cells
+    return respelled(Text.of(cells), normalise).strings()
 
 
 def mask(condition: Cells) -> np.ndarray:

@@ -1,9 +1,8 @@
 """From a DataFrame to columns and to a tree."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from itertools import pairwise
-from typing import Any
 from uuid import UUID
 
 import numpy as np
@@ -11,10 +10,10 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from bagwise.data.credentials import scrubbed
+from bagwise.data.credentials import hide_paired_cells, scrubbed
 from bagwise.data.hints import Hint, HintedNumbers
 from bagwise.data.nodes import Bag, Node, Numbers, Record, Text, offsets_of
-from bagwise.data.strings import Cells, cells_of, is_numeric, is_text
+from bagwise.data.strings import Cells, cells_of, find_typed_numbers, is_numeric, is_text
 from bagwise.errors import InputError, did_you_mean, listed
 
 MOST_COLUMNS = 200_000
@@ -64,12 +63,6 @@ def _spell_bytes(raw: bytes, uuid: bool) -> str:
     return raw.decode() if raw.isascii() and raw.decode().isprintable() else raw.hex()
 
 
-def mixes_in_fractions(values: Iterable[Any], cells: Cells) -> bool:
-    """Return whether fractions became text beside words, so that their decimal mark is a point."""
-    mixed = is_text(cells) and getattr(values, "dtype", np.dtype(object)) == np.dtype(object)
-    return mixed and any(isinstance(value, float) and value % 1 > 0 for value in values)
-
-
 def node_from_frame(frame: pd.DataFrame) -> Numbers | Record:
     """Return a row of the tree for each row of the table. What is not numeric becomes text."""
     names = [str(name) for name in frame.columns]
@@ -77,20 +70,21 @@ def node_from_frame(frame: pd.DataFrame) -> Numbers | Record:
         raise InputError(f"More than one column is called {listed(repeated)}. Rename them.")
     frame = frame.set_axis(names, axis=1).infer_objects()
     hints: dict[str, Hint] = {}
+    texts: dict[str, Cells] = {}
     converted: dict[str, np.ndarray] = {}
-    fields: dict[str, Node] = {}
     for name, dtype in zip(names, frame.dtypes, strict=True):
         if dtype.kind in "biuf":
             hints[name] = Hint(boolean=dtype.kind == "b")
             continue
         for part, cells in plain_columns(name, cells_of(frame[name])).items():
-            decimal = "." if mixes_in_fractions(frame[name], cells) else None
-            hints[part] = Hint(decimal, boolean=pa.types.is_boolean(cells.type))
+            typed = find_typed_numbers(frame[name]) if is_text(cells) else frozenset()
+            hints[part] = Hint(typed=typed, boolean=pa.types.is_boolean(cells.type))
             if is_numeric(cells):
                 converted[part] = np.asarray(cells.cast(pa.float64(), safe=False))
             else:
-                text = cells if is_text(cells) else frame[name].astype("string")
-                fields[part] = scrubbed(Text.of(text))
+                texts[part] = cells if is_text(cells) else cells_of(frame[name].astype("string"))
+    texts |= hide_paired_cells(texts)
+    fields: dict[str, Node] = {name: scrubbed(Text.of(cells)) for name, cells in texts.items()}
     numeric = [name for name in hints if name not in fields]
     if converted:
         frame = pd.DataFrame({n: converted[n] if n in converted else frame[n] for n in numeric})

@@ -9,6 +9,7 @@ from typing import Any, Self
 import numpy as np
 
 from bagwise.data.bags import Bags
+from bagwise.data.hints import find_origin
 from bagwise.data.linalg import hstack
 from bagwise.data.nodes import Matrix, Numbers
 from bagwise.errors import InputError
@@ -72,7 +73,11 @@ class Schema:
             self.features(bags)  # which says why, if no field is left
             raise InputError("This model takes only rows of numbers, not text or nested records.")
         child = bags.root.child
-        return child if isinstance(child, Numbers) else self._columns.numbers(Column.of(bags))
+        if isinstance(child, Numbers) and find_origin(child) is None:
+            return child
+        row = self.instance.slot.field
+        assert isinstance(row, Group)
+        return self._columns.numbers(row.name_keys(Column.of(bags)))
 
     def matrix(self, bags: Bags) -> Matrix:
         """Return the unscaled columns of flat bags, in the order of `scaler`."""

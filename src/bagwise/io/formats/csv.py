@@ -8,15 +8,16 @@ failing that too the rows are first padded one by one.
 import csv
 import io
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
+from functools import cache
 from itertools import chain, islice, takewhile
 
 import numpy as np
 import pyarrow as pa
 from pyarrow import csv as arrow_csv
 
-from bagwise.data.strings import as_strings, is_text, mask, matches
+from bagwise.data.strings import Cells, as_strings, is_text, mask, matches
 from bagwise.errors import InputError
 from bagwise.io.formats.csv_layout import Layout, Row, find_layout, open_quote, rows_of
 from bagwise.io.source import HEAD_BYTES, Source, truncated
@@ -55,11 +56,23 @@ def read_delimited(
         row = next(islice(_body(source.text(), source.name, layout), record, None), None)
         return f"line {row.line:,}" if row else f"row {record + 1:,}"
 
+    def parse_as_text() -> dict[str, Cells]:
+        again = _parse(source, layout, dict.fromkeys(names, pa.large_string()), None)
+        assert again is not None
+        return dict(zip(names, again.columns, strict=True))
+
+    def keep_text() -> Callable[[], dict[str, Cells]]:
+        nonlocal source
+        if source.path is not None:  # The file may be gone by the time that a model asks.
+            source = Source(source.name, data=source.path.read_bytes())
+        return cache(parse_as_text)
+
     columns = dict(zip(names, parsed.columns, strict=True))
     decimals = {name: mark for name in names if mark and not is_text(columns[name])}
     format = "TSV" if layout.separator == "\t" else "CSV"
     table = Table(source.name, format, columns, locate, decimals=decimals, notes=notes)
     table.usual_mark = None if layout.separator == ";" else "."
+    table.keep_text = None if all(map(is_text, parsed.columns)) else keep_text
     return layout.annotate(table)
 
 

@@ -6,8 +6,8 @@ from typing import Any
 import pandas as pd
 import pyarrow as pa
 
-from bagwise.data.strings import Cells, cells_of
-from bagwise.data.tables import mixes_in_fractions, plain_columns
+from bagwise.data.strings import Cells, cells_of, find_typed_numbers, is_text
+from bagwise.data.tables import plain_columns
 from bagwise.errors import InputError
 from bagwise.io.source import Source, damaged, truncated
 from bagwise.io.table.names import header_names
@@ -17,6 +17,7 @@ MOST_CELLS = 2**33
 
 
 def read_parquet(source: Source) -> Table:
+    """Read a Parquet file, whose columns keep their types."""
     from pyarrow import parquet
 
     data = pa.py_buffer(source.read())
@@ -50,11 +51,12 @@ def from_frame(frame: pd.DataFrame) -> Table:
 def typed_table(file: str, format: str, names: Iterable[Any], columns: Iterable[Any]) -> Table:
     """Return a table of Arrow arrays or of sequences, whose values have types."""
     named: list[tuple[str, Cells]] = []
-    decimals = {}
+    typed = {}
     for name, values in zip(header_names(names, file), columns, strict=True):
         cells = cells_of(values)
-        if cells is not values and mixes_in_fractions(values, cells):
-            decimals[name] = "."
+        if is_text(cells) and (numbers := find_typed_numbers(values)):
+            typed[name] = numbers
         named += plain_columns(name, cells).items()
     header_names((name for name, _ in named), file)
-    return Table(file, format, dict(named), decimals=decimals)
+    fractional = [name for name in typed if any(float(one) % 1 for one in typed[name])]
+    return Table(file, format, dict(named), decimals=dict.fromkeys(fractional, "."), typed=typed)

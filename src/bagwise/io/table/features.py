@@ -1,22 +1,23 @@
 """From a table's columns to the rows of a tree."""
 
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from scipy import sparse
 
-from bagwise.data.credentials import scrubbed
-from bagwise.data.hints import Hint, HintedNumbers
+from bagwise.data.credentials import hide_paired_cells, scrubbed
+from bagwise.data.hints import Hint, HintedNumbers, Origin
 from bagwise.data.nodes import Matrix, Node, Numbers, Record, Text, offsets_of
-from bagwise.data.strings import Cells, as_strings, is_text, matches, respelled
+from bagwise.data.strings import Cells, as_strings, is_text, matches, narrow_digits, respelled
 from bagwise.io.options import ReadOptions
 from bagwise.io.table.table import Table
-from bagwise.io.table.values import read_numbers, respell_dates
-from bagwise.preprocessing.parsing.cells import ALWAYS_MISSING, MISSING, text_of, without
+from bagwise.io.table.values import read_numbers, read_plain_numbers, respell_dates
+from bagwise.preprocessing.parsing.cells import MISSING, PLAINLY_MISSING, text_of, without
 from bagwise.preprocessing.parsing.identifiers import screen_name, screen_numbers, screen_text
+from bagwise.preprocessing.parsing.names import find, find_all
 from bagwise.preprocessing.parsing.numbers import ZERO_PADDED, Numerals
 
 _BLOCK_VALUES = 2**17
@@ -32,11 +33,15 @@ class FeatureColumns:
     texts: dict[str, Text] = field(default_factory=dict)
     hints: dict[str, Hint] = field(default_factory=dict)
     left_out: dict[str, str] = field(default_factory=dict)
+    origin: Origin | None = None
 
     def node(self, count: int, order: np.ndarray | None) -> Numbers | Record:
         """Return the `count` rows of the features, in the given order."""
         matrix = _matrix(list(self.numbers.values()), count, order)
-        block = HintedNumbers(matrix, tuple(self.numbers), self.hints)
+        origin = self.origin
+        if origin is not None and order is not None:
+            origin = replace(origin, rows=order)
+        block = HintedNumbers(matrix, tuple(self.numbers), self.hints, origin)
         fields: dict[str, Node] = {
             name: text if order is None else text.take(order) for name, text in self.texts.items()
         }
@@ -47,25 +52,26 @@ def choose_features(
     table: Table, names: list[str], options: ReadOptions, owners: np.ndarray
 ) -> FeatureColumns:
     """Read the named columns, and leave out those that are no features."""
-    chosen, kept = FeatureColumns(), set(names if options.for_model else options.keep)
+    hidden = hide_paired_cells(table.columns)
+    table.columns |= {name: cells for name, cells in hidden.items() if name in names}
+    if options.for_model:
+        return _read_for_model(table, names, options)
+    chosen, kept = FeatureColumns(), set(options.keep)
     for name in set(names) - kept:
         if why := _screen_name(name, table.columns[name]):
             chosen.left_out[name] = why
     names = [name for name in names if name not in chosen.left_out]
     table.refuse_nested(names)
+    table.columns |= {name: narrow_digits(table.columns[name]) for name in names}
     as_text = {*options.text, *table.text, *(n for n in names if _holds_codes(table.columns[n]))}
     parsed = [name for name in names if name not in as_text]
-    unread = read_numbers(table, parsed, options.decimal, options)
+    unread = read_numbers(table, parsed, options.decimal, kept)
     for name in names:
         cells, order = table.columns[name], options.dates
         if textual := is_text(cells) or name in as_text:
-            text = scrubbed(text_of(cells, literal=options.for_model))
-            if options.for_model:  # NA and "-" stay, since the model knows whether they are values
-                text = respelled(text, lambda levels: without(levels, ALWAYS_MISSING))
+            text = scrubbed(text_of(cells))
             if not (why := None if name in kept else screen_text(name, text, owners)):
-                chosen.texts[name], order = respell_dates(
-                    text, name, order, table.place, for_model=options.for_model
-                )
+                chosen.texts[name], order = respell_dates(text, name, order, table.place)
         elif not (why := None if name in kept else screen_numbers(name, cells, owners)):
             chosen.numbers[name] = cells
         if why:
@@ -75,10 +81,61 @@ def choose_features(
             table.decimals.get(name, options.decimal),
             order,
             usual_mark=table.usual_mark,
+            typed=table.typed.get(name, frozenset()) if textual else frozenset(),
             text=textual and name not in unread,
             boolean=pa.types.is_boolean(cells.type),
             keep=True,
         )
+    return chosen
+
+
+def _read_for_model(table: Table, names: list[str], options: ReadOptions) -> FeatureColumns:
+    """Take the columns of new data without deciding what any cell means.
+
+    Plain numbers are converted, for speed. The model can have their text back from the `Origin`.
+    """
+    table.refuse_nested(names)
+    chosen, written, as_text = FeatureColumns(), {}, {*options.text, *table.text}
+    # The columns may have been renamed to the model's spelling since the reader made these.
+    marks = {new: table.decimals[old] for new, old in find_all(names, table.decimals).items()}
+    mixed = {new: table.typed[old] for new, old in find_all(names, table.typed).items()}
+    for name in names:
+        cells, typed = table.columns[name], mixed.get(name, frozenset())
+        mark = marks.get(name)
+        if is_text(cells) and not typed and name not in as_text:
+            written[name] = cells
+            cells, mark = read_plain_numbers(cells, options.decimal)
+        if is_text(cells) or name in as_text:
+            text = scrubbed(Text.of(cells) if typed else text_of(cells, literal=True))
+            # NA, "-" and bracketed codes stay, since the model knows whether they are values.
+            chosen.texts[name] = respelled(text, lambda levels: without(levels, PLAINLY_MISSING))
+            if not (is_text(cells) or pa.types.is_boolean(cells.type)):
+                typed = frozenset(text.levels.to_pylist())
+        else:
+            chosen.numbers[name] = cells
+        chosen.hints[name] = Hint(
+            options.decimal,
+            options.dates,
+            usual_mark=table.usual_mark,
+            assumed_mark=mark,
+            typed=typed,
+            text=name in as_text,
+            boolean=pa.types.is_boolean(cells.type),
+            keep=True,
+        )
+    file, locate, records = table.name, table.locate, table.records
+    parse_as_text = table.keep_text() if table.keep_text else None
+
+    def find_written(name: str) -> Cells | None:
+        if name in written or parse_as_text is None:
+            return written.get(name)
+        found = find(name, parse_as_text())
+        return None if found is None else parse_as_text()[found].take(records)
+
+    def place(row: int) -> str:
+        return f"{file}, {locate(int(records[row]))}"
+
+    chosen.origin = Origin(np.arange(len(table)), place, find_written, tuple(chosen.numbers))
     return chosen
 
 

@@ -39,6 +39,11 @@ class Table:
     #: The records that stand for a bag with no instances.
     hollow: tuple[int, ...] = ()
     notes: list[str] = field(default_factory=list)
+    #: For a column of mixed types, which is held as text, the strings that were numbers.
+    typed: dict[str, frozenset[str]] = field(default_factory=dict)
+    #: Where the reader parsed text straight to numbers: keeps the file's bytes, and returns a
+    #: function that parses all of its records again, as text.
+    keep_text: Callable[[], Callable[[], dict[str, Cells]]] | None = None
     #: For each row, its record in the file.
     records: np.ndarray = field(init=False)
 

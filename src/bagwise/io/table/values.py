@@ -1,6 +1,6 @@
 """A table's text cells as numbers and dates, with errors that name the line."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
 
 import numpy as np
@@ -9,9 +9,16 @@ import pyarrow.compute as pc
 
 from bagwise.data.hints import Hint
 from bagwise.data.nodes import Text
-from bagwise.data.strings import Cells, as_strings, contains, is_text, matches, per_row
+from bagwise.data.strings import (
+    Cells,
+    as_strings,
+    contains,
+    is_text,
+    matches,
+    narrow_digits,
+    per_row,
+)
 from bagwise.errors import InputError
-from bagwise.io.options import ReadOptions
 from bagwise.io.table.table import Table
 from bagwise.preprocessing.parsing import dates, numbers
 from bagwise.preprocessing.parsing.ambiguity import Describe
@@ -24,44 +31,59 @@ Place = Callable[[int], str]
 
 
 def read_numbers(
-    table: Table, names: Iterable[str], decimal: str | None, features: ReadOptions | None = None
+    table: Table, names: Iterable[str], decimal: str | None, keep: Collection[str] | None = None
 ) -> set[str]:
     """Convert those of the named columns that hold numbers, or true and false.
 
     A number like 1,234 is read as the rest of its column is, or else as the rest of the file.
-    If the columns are `features`, read with those options, return the ones that stay text for the
-    schema to read: kept columns with words among their numbers, and a model's columns whose decimal
-    mark nothing in the file shows.
+    `keep` is given for features, and names the columns that may have words among their numbers.
+    Those that do are returned, and stay text for the schema to read.
     """
-    keep, for_model = (features.keep, features.for_model) if features else ((), False)
-    found, unread = {}, set()
+    found, whole = {}, []
     for name in names:
-        if not is_text(table.columns[name]) or _has_only_words(table.columns[name]):
+        if not is_text(table.columns[name]):
             continue
-        cells = without(as_strings(table.columns[name]), MISSING)
+        if _has_only_words(cells := narrow_digits(table.columns[name])):
+            continue
+        cells = without(as_strings(cells), MISSING)
         if (plain := _cast(cells, decimal)) is not None:
             table.columns[name] = plain
             if pa.types.is_floating(plain.type):
                 table.decimals.setdefault(name, ".")
-        elif _holds_numbers(numerals := numbers.Numerals.of(cells), label=not features):
-            if name not in keep and len(rows := np.flatnonzero(numerals.words)):
+            else:
+                whole.append(name)
+        elif _holds_numbers(numerals := numbers.Numerals.of(cells), label=keep is None):
+            if name not in (keep or ()) and len(rows := np.flatnonzero(numerals.words)):
                 fault = numbers.explain_words(quoted(cells[int(rows[0])]), name, len(rows))
                 raise InputError(f"{table.place(rows[0])}: {fault}")
             found[name] = numerals
     marks = frozenset(table.decimals.values()).union(*(n.evidence.shown for n in found.values()))
+    if len(marks) == 1:
+        table.decimals |= dict.fromkeys(whole, *marks)
     for name, numerals in found.items():
-        given = table.decimals.get(name, decimal)
-        if for_model and not (given or marks) and numerals.evidence.ambiguous.any():
-            unread.add(name)
-            continue
-        hint = Hint(given, marks=marks, usual_mark=table.usual_mark)
+        hint = Hint(table.decimals.get(name, decimal), marks=marks, usual_mark=table.usual_mark)
         if mark := numerals.choose_mark(_describer(table.place, name, numerals.cells), hint):
             table.decimals[name] = mark
-        if numerals.words.any():
-            unread.add(name)
-        else:
+        if not numerals.words.any():
             table.columns[name] = pa.array(numerals.parse(mark), from_pandas=True)
-    return unread
+    return {name for name, numerals in found.items() if numerals.words.any()}
+
+
+def read_plain_numbers(cells: Cells, decimal: str | None) -> tuple[Cells, str | None]:
+    """Convert text that is written as programs write numbers, and return the mark that it has.
+
+    Any other column is returned as it is.
+    """
+    if not is_text(cells) or _has_only_words(cells):
+        return cells, None
+    bare = without(as_strings(cells), MISSING)
+    if (plain := _cast(bare, decimal)) is not None:
+        return plain, "." if pa.types.is_floating(plain.type) else None
+    for mark in decimal or ".,":
+        if matches(bare.drop_null(), numbers.number_pattern(mark)).all():
+            shown = mark if contains(bare, "[.,]").any() else None
+            return pc.replace_substring(bare, ",", ".").cast(pa.float64()), shown
+    return cells, None
 
 
 def _has_only_words(cells: Cells) -> bool:
@@ -97,17 +119,12 @@ def _holds_numbers(numerals: numbers.Numerals, label: bool) -> bool:
 
 
 def respell_dates(
-    text: Text, name: str, order: str | None, place: Place, *, for_model: bool = False
+    text: Text, name: str, order: str | None, place: Place
 ) -> tuple[Text, str | None]:
-    """Return a column of dates as 2024-01-31, or any other as it is, and the order that it had.
-
-    Dates `for_model` that depend on the order stay as typed, and the schema reads them.
-    """
+    """Return a column of dates as 2024-01-31, or any other as it is, and the order that it had."""
     levels = without(text.levels, MISSING)
     if dates.is_iso(levels) or not dates.holds_dates(levels.drop_null()):
         return text, order
-    if for_model and not order and dates.find_order(levels).ambiguous.any():
-        return text, None
     order = dates.choose_order(levels, _level_describer(place, name, text), order)
     return dates.to_iso(text, order), order
 

@@ -16,7 +16,7 @@ def _with(old: Stored, **fields: Any) -> Stored:
 def _timestamp(old: Stored) -> Stored:
     """False was also saved where no date had shown the order, so it says nothing."""
     order = "dmy" if old.fields["day_first"] else None
-    return Stored(old.tag, {"dates": order, "cycles": old.fields["cycles"]})
+    return Stored(old.tag, {"dates": order, "cycles": old.fields["cycles"], "numbers": "unix"})
 
 
 def _slot(old: Stored) -> Stored:
@@ -30,9 +30,11 @@ def _slot(old: Stored) -> Stored:
 
 
 BY_TAG: dict[str, Callable[[Stored], Stored]] = {
-    "NumberField": lambda old: _with(old, decimal=None),
-    "NumberColumns": lambda old: _with(old, decimals={}, booleans=()),
-    "CategoryField": lambda old: _with(old, dates=None),
+    "NumberField": lambda old: _with(old, decimal=None, small=False),
+    "VectorField": lambda old: _with(old, decimal=None),
+    "Vocabulary": lambda old: _with(old, rare=(), slots=0),
+    "NumberColumns": lambda old: _with(old, decimals={}, booleans=(), small=()),
+    "CategoryField": lambda old: _with(old, dates=None, numbers=False),
     "TimestampField": _timestamp,
     "Slot": _slot,
 }

@@ -7,19 +7,32 @@ from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from bagwise.data import strings
 from bagwise.data.bags import Bags
-from bagwise.data.hints import OTHER_COLUMNS, Hint, find_hints
-from bagwise.data.json_node import ABSENT, BOOLEAN, LIST, NULL, NUMBER, OBJECT, Json, no_text
-from bagwise.data.nodes import Bag, Node, Numbers, Record, Text, dense, offsets_of, ranges
+from bagwise.data.hints import OTHER_COLUMNS, Hint, Origin, find_hints, find_origin
+from bagwise.data.json_node import (
+    ABSENT,
+    BOOLEAN,
+    LIST,
+    NULL,
+    NUMBER,
+    OBJECT,
+    Json,
+    no_text,
+)
+from bagwise.data.nodes import Bag, Node, Numbers, Record, Text, offsets_of, ranges
 from bagwise.errors import InputError
+from bagwise.preprocessing.fields.table_cells import read_column
 from bagwise.preprocessing.parsing import dates
 from bagwise.preprocessing.parsing.ambiguity import Describe
 from bagwise.preprocessing.parsing.cells import MISSING, without
-from bagwise.preprocessing.parsing.names import match_columns, path_key
-from bagwise.preprocessing.parsing.numbers import ZERO_PADDED, Numerals, is_numeric_column
+from bagwise.preprocessing.parsing.names import match_columns, match_keys, path_key
+from bagwise.preprocessing.parsing.numbers import (
+    ZERO_PADDED,
+    Numerals,
+    is_numeric_column,
+)
 
 #: The key under which a plain value stands, in a field that holds records elsewhere.
 PLAIN = "(value)"
@@ -43,13 +56,17 @@ class Column:
     ids: np.ndarray
     hints: Mapping[str, Hint]
     path: str = ""
+    #: Where each row stands in a table that was read for a model.
+    origin: Origin | None = None
+    #: All the keys that the model knows in these records, those that it leaves out included.
+    known: tuple[str, ...] = ()
 
     @classmethod
     def of(cls, bags: Bags) -> Self:
         """Return the instances of bags."""
         child = bags.root.child
-        rows = np.arange(len(child))
-        return cls(_viewable(child), rows, bags.root.owners, bags.ids, find_hints(child))
+        rows, hints, origin = np.arange(len(child)), find_hints(child), find_origin(child)
+        return cls(_viewable(child), rows, bags.root.owners, bags.ids, hints, origin=origin)
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -132,20 +149,32 @@ class Column:
         spelt = len(text.levels) and strings.per_row(text, self.numerals.booleans, 0)
         return (self.types == BOOLEAN) | np.asarray(spelt, bool)
 
-    def choose_mark(self, trained: str | None = None) -> str | None:
-        """Return the decimal mark of these values, given the one that training had."""
+    def choose_mark(self) -> str | None:
+        """Return the decimal mark that training values show or need."""
         if not len(self.strings.levels):
             return self.hint.decimal
-        return self.numerals.choose_mark(self.describer(self.strings), self.hint, trained)
+        hint = self.hint
+        if (self.typed > np.floor(self.typed)).any():  # written out, these would show a point
+            hint = replace(hint, marks=frozenset("."))
+        return self.numerals.choose_mark(self.describer(self.strings), hint)
 
-    def choose_order(self, trained: str | None = None) -> str | None:
-        """Return the order of day and month in these values, given the one that training had."""
-        describe = self.describer(self.words)
-        return dates.choose_order(self.words.levels, describe, self.hint.dates, trained)
+    def choose_order(self) -> str | None:
+        """Return the order of day and month that training values show or need."""
+        return dates.choose_order(self.words.levels, self.describer(self.words), self.hint.dates)
 
-    def numbers(self, trained: str | None = None) -> np.ndarray:
-        """Return the values that are or spell numbers or booleans, and NaN for the others."""
-        return self._with_spelt(lambda numerals: numerals.parse(self.choose_mark(trained)))
+    def numbers(self, mark: str | None = None, small: bool = False) -> np.ndarray:
+        """Return the values that are or spell numbers or booleans, and NaN for the others.
+
+        `mark` and `small` describe the training values, as in `Numerals.parse_as_trained`.
+        """
+        describe = self.describer(self.strings)
+        return self._with_spelt(lambda one: one.parse_as_trained(describe, self.hint, mark, small))
+
+    def seconds(self, order: str | None) -> np.ndarray:
+        """Return the values that spell dates, and NaN for the others. Training had this `order`."""
+        words, describe = self.words, self.describer(self.words)
+        seconds = dates.parse_as_trained(words.levels, describe, self.hint.dates, order)
+        return strings.per_row(words, seconds, np.nan)
 
     def hinted(self, **changes: Any) -> Self:
         """Return the column with a changed hint."""
@@ -212,17 +241,23 @@ class Column:
         return owners, strings.in_use(child.keys.take(rows)), self._inner(child, rows, owners)
 
     def fields(self, names: Sequence[str]) -> Iterator[Self]:
-        """Yield the values under each key. A table must have a column of that name, in any case."""
+        """Yield the values under each key, in any letter case. A table must have each column."""
         if not names:
             return
         if (table := self.table) is not None and len(self):
             for name, found in zip(names, match_columns(names, table.key_names()), strict=True):
-                yield replace(self, node=_table_column(table, found), path=joined(self.path, name))
+                path, hint = joined(self.path, name), self.hints.get(found)
+                # The hint is under the table's own name, which may be in another case.
+                hints = self.hints if hint is None or path == found else {**self.hints, path: hint}
+                node = _viewable(read_column(table, found, hint or Hint(), self.origin))
+                yield replace(self, node=node, path=path, hints=hints)
             return
         owners, keys, values = self.entries()
-        wanted = pc.index_in(keys.levels, pa.array(names, pa.large_string())).fill_null(len(names))
-        field = wanted.to_numpy()[keys.codes]
-        order = np.argsort(field.astype(np.min_scalar_type(len(names))), kind="stable")
+        wanted, exact = match_keys(keys.levels, [*dict.fromkeys([*names, *self.known])])
+        field = wanted.clip(max=len(names))[keys.codes]
+        # Of a record's several spellings of one key, the model's own comes last and so counts.
+        rank = 2 * field + exact[keys.codes]
+        order = np.argsort(rank.astype(np.min_scalar_type(2 * len(names) + 1)), kind="stable")
         bounds = offsets_of(np.bincount(field, minlength=len(names)))
         for number, name in enumerate(names):
             if name == PLAIN and not (field == number).any() and len(self):
@@ -231,10 +266,10 @@ class Column:
             chosen = order[bounds[number] : bounds[number + 1]]
             rows = np.full(len(self), -1)
             rows[owners[chosen]] = values.rows[chosen]
-            yield replace(self, node=values.node, rows=rows, path=joined(self.path, name))
+            yield replace(self, node=values.node, rows=rows, path=joined(self.path, name), known=())
 
     def take(self, rows: np.ndarray) -> Self:
-        return replace(self, rows=self.rows[rows], bags=self.bags[rows])
+        return replace(self, rows=self.rows[rows], bags=self.bags[rows], origin=None)
 
     def locate(self, rows: np.ndarray) -> tuple[str, str]:
         """Return the record and the value of the first of the marked rows, for a message."""
@@ -243,6 +278,8 @@ class Column:
         value = repr(self.node.take(slice(at, at + 1)).to_python()[0])[:60]
         if self.types[row] >= LIST:
             value = "a list" if self.types[row] == LIST else "a record"
+        if self.origin is not None:
+            return self.origin.place(int(self.origin.rows[row])), value
         return f"Record {str(self.ids[self.bags[row]])!r}", value
 
     def example(self, rows: np.ndarray, verb: str = " has") -> str:
@@ -261,7 +298,7 @@ class Column:
         others = f" ({int(rows.sum()):,} values do not fit)" if rows.sum() > 1 else ""
         raise InputError(
             f"{self.example(rows)}, where the model expects {expected}{others}. Correct the value, "
-            "make it null, or train with another kind for this field."
+            "leave it empty, or train with another kind for this field."
         )
 
     def _picked(self, values: np.ndarray, absent: float) -> np.ndarray:
@@ -280,15 +317,9 @@ class Column:
         return sizes, child, ranges(starts, sizes)
 
     def _inner(self, node: Node, rows: np.ndarray, owners: np.ndarray) -> Self:
-        return replace(self, node=_viewable(node), rows=rows, bags=self.bags[owners])
+        bags, origin = self.bags[owners], find_origin(node)
+        return replace(self, node=_viewable(node), rows=rows, bags=bags, origin=origin, known=())
 
 
 def _viewable(node: Node) -> Json | Numbers | Record | Bag:
     return Json.of_text(node) if isinstance(node, Text) else node
-
-
-def _table_column(table: Record, name: str) -> Json | Numbers | Record | Bag:
-    if name in table.fields:
-        return _viewable(table.fields[name])
-    position = (table.numbers.names or ()).index(name)
-    return Json.of_numbers(dense(table.numbers.values[:, [position]])[:, 0])

@@ -9,7 +9,8 @@ import pandas as pd
 
 from bagwise.data.credentials import is_secret
 from bagwise.data.json_node import ABSENT, LIST, NULL, OBJECT
-from bagwise.data.nodes import Numbers
+from bagwise.data.nodes import Numbers, Text
+from bagwise.data.strings import count_bags, in_use
 from bagwise.errors import InputError, did_you_mean
 from bagwise.preprocessing.fields import kinds
 from bagwise.preprocessing.fields.categories import Category
@@ -19,7 +20,9 @@ from bagwise.preprocessing.fields.quantities import Number, Timestamp, Vector
 from bagwise.preprocessing.fields.structure import KEYS, VALUES, Entries, Group, List, NumberColumns
 from bagwise.preprocessing.fields.text import FreeText
 from bagwise.preprocessing.fields.url import SEPARATORS, Url, host_names_bags
-from bagwise.preprocessing.parsing.names import path_key
+from bagwise.preprocessing.parsing.cells import MISSING_CODES
+from bagwise.preprocessing.parsing.identifiers import CREDENTIALS
+from bagwise.preprocessing.parsing.names import fold_keys, path_key
 
 _TEXT_KINDS = ("category", "text", "url")
 #: What a user may say of a field. "keep" infers its kind, but never leaves it out.
@@ -28,6 +31,7 @@ KINDS = ("number", "boolean", *_TEXT_KINDS, "timestamp", "vector", "map", "keep"
 _MANY_KEYS = 32  # with more, and most of them rare, keys are data
 _RARE_KEY = 0.2  # the share of records below which a key is rare
 _MOST_FIELDS = 2048
+_FEW_BAGS = 10  # with fewer, an ordinary key may be in one bag only
 _ITEMS = "[]"
 
 
@@ -78,7 +82,7 @@ class _Inference:
         if self._visit(column.path) in _TEXT_KINDS:
             column = column.hinted(text=True)
         # In a list, "?" and "-" are as likely tokens as gaps.
-        words = () if among is None else kinds.choose_missing_words(column)
+        words = MISSING_CODES if among is None else kinds.choose_missing_words(column)
         column = column.without(words)
         counts = np.bincount(column.types, minlength=OBJECT + 1)
         filled = int(counts[NULL + 1 :].sum())
@@ -107,6 +111,8 @@ class _Inference:
             return "list", List(self.level(column.items()[1], _ITEMS, called)), ""
         if counts[OBJECT] == len(column) and column.table is None and not len(column.entries()[0]):
             raise kinds.LeftOut("empty", "has no fields")
+        if counts[OBJECT] and is_secret(called) and wanted is None and not column.hint.keep:
+            raise kinds.LeftOut("credential", CREDENTIALS)
         if counts[OBJECT]:
             group = self._record(column, counts, wanted)
             return ("map", group, "keys are data") if group.entries else ("record", group, "")
@@ -123,7 +129,7 @@ class _Inference:
             return kind, number, note
         if kind == "category":
             category = Category.fit(column)
-            count = len(category.vocabulary.levels)
+            count = category.vocabulary.width
             return kind, category, "1 value" if count == 1 else f"{count:,} values"
         if kind == "timestamp":
             return kind, Timestamp.fit(column), ""
@@ -188,7 +194,8 @@ class _Inference:
         self, column: Column, records: int, wanted: str | None
     ) -> tuple[list[str], bool]:
         """Return the keys of JSON objects that are fields, and whether other keys are data."""
-        keys = column.entries()[1]
+        owners, keys, _ = column.entries()
+        keys = _merge_spellings(keys, owners)
         uses = np.bincount(keys.codes, minlength=len(keys.levels))
         rare = uses < _RARE_KEY * records
         once = (uses == 1).sum()
@@ -196,13 +203,29 @@ class _Inference:
             rare[:] = True
         elif rare.sum() <= _MANY_KEYS and (once <= 8 or once < records / 2):
             rare[:] = False
+        # A key that only one bag holds would give away its name and, in the scaler, its value.
+        private = (count_bags(keys, column.bags[owners]) == 1) & (len(column.ids) >= _FEW_BAGS)
         first_seen = pd.unique(keys.codes)
         names = keys.levels.take(first_seen).to_pylist()
         # A key that the user names, or that holds a credential, is never lost among the rest.
         return [
             key
-            for key, common in zip(names, ~rare[first_seen], strict=True)
+            for key, common in zip(names, ~(rare | private)[first_seen], strict=True)
             if common
             or (self.wanted and path_key(joined(column.path, key)) in self.wanted)
             or is_secret(key)
         ], bool(rare.any())
+
+
+def _merge_spellings(keys: Text, owners: np.ndarray) -> Text:
+    """Give keys that differ only in case their commonest spelling, unless a record has both."""
+    alike = Text.of(fold_keys(keys.levels))
+    if len(alike.levels) == len(keys.levels):
+        return keys
+    uses = np.bincount(keys.codes, minlength=len(keys.levels))
+    entries = Text(alike.codes[keys.codes], alike.levels)
+    distinct = count_bags(entries, owners) < np.bincount(entries.codes)
+    ranked = np.lexsort((keys.levels.to_numpy(zero_copy_only=False), -uses))
+    commonest = ranked[np.unique(alike.codes[ranked], return_index=True)[1]]
+    codes = np.where(distinct[entries.codes], keys.codes, commonest[entries.codes])
+    return in_use(Text(codes, keys.levels))

@@ -9,9 +9,9 @@ from bagwise.errors import InputError
 from bagwise.preprocessing.fields.categories import MOST_LEVELS
 from bagwise.preprocessing.fields.column import Column
 from bagwise.preprocessing.parsing import identifiers
-from bagwise.preprocessing.parsing.cells import MISSING, find_missing_words
+from bagwise.preprocessing.parsing.cells import MISSING, MISSING_CODES, find_missing_words
 from bagwise.preprocessing.parsing.dates import holds_unix_times
-from bagwise.preprocessing.parsing.numbers import explain_words
+from bagwise.preprocessing.parsing.numbers import explain_words, find_sentinels
 from bagwise.preprocessing.urls import holds_urls
 
 
@@ -39,7 +39,8 @@ def infer_kind(column: Column, name: str, keep: bool, *, strict: bool) -> str:
         if strict and not keep and worded.any():
             record, value = column.locate(worded)
             raise InputError(f"{record}: {explain_words(value, name, int(worded.sum()))}")
-        if boolean and np.isin(numbers[~np.isnan(numbers)], (0, 1)).all():
+        usual = numbers[~np.isnan(numbers) & ~find_sentinels(numbers)]
+        if boolean and np.isin(usual, (0, 1)).all():
             return "boolean"
         if not worded.any() and holds_unix_times(name, numbers):
             return "timestamp"
@@ -67,8 +68,10 @@ def _holds_categories(column: Column, name: str) -> bool:
 
 def choose_missing_words(column: Column) -> tuple[str, ...]:
     """Return the strings that stand for a missing value in this field."""
-    if not len(column.strings.levels) or (column.types >= LIST).any():
+    if not len(column.strings.levels):
         return ()
+    if (column.types >= LIST).any():
+        return MISSING_CODES
     empty = not column.hint.text and not column.numerals.cells.drop_null()
     if empty or column.holds_numbers or column.holds_dates:
         return MISSING
@@ -76,15 +79,15 @@ def choose_missing_words(column: Column) -> tuple[str, ...]:
 
 
 def share_marks(fields: dict[str, Column]) -> dict[str, Column]:
-    """Tell each field with a number such as 1,234 which decimal marks the other fields show."""
+    """Tell each field whose numbers show no decimal mark which ones the other fields show."""
     spelt = {
         name: column.numerals.evidence
         for name, column in fields.items()
         if len(column.strings.levels) and column.holds_numbers
     }
     marks = frozenset().union(*(evidence.shown for evidence in spelt.values()))
-    ambiguous = [name for name, evidence in spelt.items() if evidence.ambiguous.any()]
-    return fields | {name: fields[name].hinted(marks=marks) for name in ambiguous}
+    unsettled = [name for name, evidence in spelt.items() if marks and not evidence.shown]
+    return fields | {name: fields[name].hinted(marks=marks) for name in unsettled}
 
 
 def find_suspects(column: Column, numbers: Numbers) -> set[str]:

@@ -4,27 +4,33 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
+import pyarrow as pa
 
 from bagwise.data import strings
 from bagwise.data.json_node import LIST
-from bagwise.data.nodes import ranges
+from bagwise.data.nodes import Text, ranges
 from bagwise.preprocessing.fields.categories import Vocabulary
 from bagwise.preprocessing.fields.column import Column
 from bagwise.preprocessing.fields.features import Features, Field, one_hot
-from bagwise.preprocessing.parsing.dates import parse_dates, unix_seconds
+from bagwise.preprocessing.parsing.dates import find_placeholders, find_unix_times, unix_seconds
+from bagwise.preprocessing.parsing.numbers import find_sentinels
 from bagwise.saved import saved
 
 _MOST_CODES = 64
+_MOST_STRAYS = 3  # distinct values, in at most `_RARE_SHARE` of the rows
+_RARE_SHARE = 0.05
 _DAY = 86_400
 _CYCLES = {"day": _DAY, "week": 7 * _DAY, "year": 365.2425 * _DAY}
 
 
-def numbers_of(column: Column, decimal: str | None = None, *, words: bool = False) -> np.ndarray:
+def numbers_of(
+    column: Column, decimal: str | None = None, small: bool = False, *, words: bool = False
+) -> np.ndarray:
     """Return the values as numbers, with NaN for a missing one, and refuse any other value.
 
-    `decimal` is the mark that training had. If `words`, a word too is NaN.
+    `decimal` and `small` are as in `Number`. If `words`, a word too is NaN.
     """
-    values = column.numbers(decimal)
+    values = column.numbers(decimal, small)
     misfits = (column.types >= LIST) | np.isinf(values)
     if not words:
         misfits |= column.words.codes >= 0
@@ -43,6 +49,8 @@ class Number(Field):
     words: Vocabulary | None
     #: The decimal mark, if training showed one.
     decimal: str | None
+    #: Whether every training value was below 1,000, so that none had a thousands separator.
+    small: bool
 
     @classmethod
     def fit(cls, column: Column, *, strict: bool, plain: bool) -> Self:
@@ -51,16 +59,16 @@ class Number(Field):
         If `strict`, a word is an error and there are no codes. If `plain`, the values are used as
         in a matrix, with neither codes nor a logarithm.
         """
-        values = numbers_of(column, words=not strict)
-        values = values[~np.isnan(values)]
-        sizes = np.abs(values[values != 0]).clip(max=1e300)
-        logarithm = not plain and len(sizes) > 0 and sizes.max() > 100 * max(np.median(sizes), 1)
-        codes = np.empty(0) if strict or plain else _find_codes(values)
+        mark = column.choose_mark()
+        values = numbers_of(column, mark, words=not strict)
+        values, bags = values[~np.isnan(values)], column.bags[~np.isnan(values)]
+        logarithm = not plain and _spans_magnitudes(values)
+        codes = np.empty(0) if strict or plain else _find_codes(values, bags)
         words = Vocabulary.fit(column.words, column.bags) if len(column.words.levels) else None
-        return cls(bool(logarithm), codes, words, column.choose_mark())
+        return cls(logarithm, codes, words, mark, bool((np.abs(values) < 1000).all()))
 
     def encode(self, column: Column, out: Features) -> None:
-        values = numbers_of(column, self.decimal, words=self.words is not None)
+        values = numbers_of(column, self.decimal, self.small, words=self.words is not None)
         name = column.path or "value"
         if self.words is not None:
             values = np.where(self.words.find(column.strings) < 0, values, np.nan)
@@ -74,8 +82,21 @@ class Number(Field):
             self.words.add(column.strings, name, out)
 
 
-def _find_codes(values: np.ndarray) -> np.ndarray:
-    """Return the commonest whole numbers, if nearly all values are among them."""
+def _spans_magnitudes(values: np.ndarray) -> bool:
+    """Return whether the largest values, sentinels and a few strays aside, dwarf the median."""
+    sizes = np.abs(values[(values != 0) & ~find_sentinels(values)])
+    if not len(sizes):
+        return False
+    bound = 100 * max(np.median(sizes), 1)
+    large = sizes[sizes > bound]
+    return len(large) > _RARE_SHARE * len(sizes) or len(np.unique(large)) > _MOST_STRAYS
+
+
+def _find_codes(values: np.ndarray, bags: np.ndarray) -> np.ndarray:
+    """Return the commonest whole numbers, if nearly all values are among them.
+
+    A number that only one of the `bags` holds is no code.
+    """
     distinct, counts = np.unique(values, return_counts=True)
     common = np.argsort(-counts, kind="stable")[:_MOST_CODES]
     common = common[counts[common] >= 3]
@@ -85,7 +106,10 @@ def _find_codes(values: np.ndarray) -> np.ndarray:
         and counts[common].sum() >= 0.9 * len(values)
         and len(values) >= 8 * len(common)
     )
-    return np.sort(distinct[common]) if coded else np.empty(0)
+    if not coded:
+        return np.empty(0)
+    levels = Text(np.searchsorted(distinct, values), pa.array(distinct))
+    return np.sort(distinct[common[strings.count_bags(levels, bags)[common] > 1]])
 
 
 @saved("VectorField")
@@ -94,18 +118,22 @@ class Vector(Field):
     """A list of numbers of one length, whose positions mean something."""
 
     length: int
+    #: The decimal mark, if training showed one.
+    decimal: str | None
 
     @classmethod
     def fit(cls, column: Column) -> Self:
-        sizes = np.diff(column.items()[0])
-        return cls(int(np.bincount(sizes[sizes > 0], minlength=1).argmax()))
+        offsets, items = column.items()
+        sizes = np.diff(offsets)
+        return cls(int(np.bincount(sizes[sizes > 0], minlength=1).argmax()), items.choose_mark())
 
     def encode(self, column: Column, out: Features) -> None:
         offsets, items = column.items()
         sizes = np.diff(offsets)
         column.refuse((sizes > 0) & (sizes != self.length), f"a list of {self.length} numbers")
         values = np.full((len(column), self.length), np.nan)
-        values.ravel()[ranges(np.arange(len(column)) * self.length, sizes)] = numbers_of(items)
+        places = ranges(np.arange(len(column)) * self.length, sizes)
+        values.ravel()[places] = numbers_of(items, self.decimal)
         out.numbers += [(f"{column.path}[{at}]", values[:, at]) for at in range(self.length)]
 
 
@@ -118,17 +146,25 @@ class Timestamp(Field):
     dates: str | None
     #: The cycles that the training data went through, and so can tell something about.
     cycles: tuple[str, ...]
+    #: The numbers that training had, and new data may have: "none", "unix" times, or "any".
+    numbers: str
 
     @classmethod
     def fit(cls, column: Column) -> Self:
         order = column.choose_order()
-        seconds = _seconds(column, order)
+        values = column.rough_numbers[~find_placeholders(column.rough_numbers)]
+        values = values[~np.isnan(values)]
+        numbers = "unix" if find_unix_times(values).any() else "none"
+        if len(values) and not len(column.words.levels) and not find_unix_times(values).all():
+            numbers = "any"
+        seconds = _seconds(column, order, numbers)
         seconds = seconds[~np.isnan(seconds)]
         span = np.ptp(seconds) if len(seconds) else 0
-        return cls(order, tuple(name for name, length in _CYCLES.items() if span >= length / 2))
+        cycles = tuple(name for name, length in _CYCLES.items() if span >= length / 2)
+        return cls(order, cycles, numbers)
 
     def encode(self, column: Column, out: Features) -> None:
-        seconds = _seconds(column, self.dates)
+        seconds = _seconds(column, self.dates, self.numbers)
         out.numbers.append((column.path, seconds))
         for name in self.cycles:
             angle = np.nan_to_num(seconds) % _CYCLES[name] * (2 * np.pi / _CYCLES[name])
@@ -137,10 +173,15 @@ class Timestamp(Field):
             out.numbers.append((f"{column.path}, cosine of {name}", np.cos(angle) * known))
 
 
-def _seconds(column: Column, trained: str | None) -> np.ndarray:
-    """Return the seconds since 1970, and refuse a value that is neither a date nor a number."""
-    words, worded = column.words, column.words.codes >= 0
-    written = parse_dates(words.levels, column.choose_order(trained))
-    written = strings.per_row(words, written, np.nan)
+def _seconds(column: Column, order: str | None, numbers: str) -> np.ndarray:
+    """Return the seconds since 1970, and refuse any other value. See `Timestamp` for the rest."""
+    written, worded = column.seconds(order), column.words.codes >= 0
     column.refuse((column.types >= LIST) | (worded & np.isnan(written)), "a date or time")
-    return np.where(worded, written, unix_seconds(numbers_of(column, words=True)))
+    values = column.rough_numbers
+    column.refuse(np.isinf(values) | column.booleans, "a date or time")
+    if numbers != "any":
+        values = np.where(find_placeholders(values), np.nan, values)
+        misfits = ~np.isnan(values) & ~(find_unix_times(values) & (numbers == "unix"))
+        expected = "a Unix time or a date" if numbers == "unix" else "a date"
+        column.refuse(misfits, f"{expected} such as 2024-01-31, and no serial number")
+    return np.where(worded, written, unix_seconds(values))

@@ -2,21 +2,22 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import compress
 from typing import Self
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 from scipy import sparse
 
+from bagwise.data.hints import Hint
 from bagwise.data.json_node import LIST, NULL, OBJECT, Json
-from bagwise.data.nodes import Numbers, offsets_of
+from bagwise.data.nodes import Matrix, Numbers, Record, offsets_of
 from bagwise.data.source import chunk_rows
 from bagwise.errors import InputError
 from bagwise.preprocessing.fields.column import PLAIN, Column, joined
 from bagwise.preprocessing.fields.features import Features, Field, Level, Slot, mean_of_known
 from bagwise.preprocessing.fields.quantities import numbers_of
-from bagwise.preprocessing.parsing.names import match_columns
+from bagwise.preprocessing.parsing.names import match_columns, match_keys
 from bagwise.preprocessing.scaling import Scaler
 from bagwise.saved import saved
 
@@ -55,8 +56,7 @@ class Entries:
     def of(column: Column, apart: Sequence[str]) -> tuple[np.ndarray, Column, Column]:
         """Return the offsets, keys and values of all entries but those under the keys `apart`."""
         owners, keys, values = column.entries()
-        known = pc.is_in(keys.levels, pa.array(apart, pa.large_string()))
-        rest = np.flatnonzero(~known.to_numpy(zero_copy_only=False)[keys.codes])
+        rest = np.flatnonzero((match_keys(keys.levels, apart)[0] == len(apart))[keys.codes])
         values = replace(values.take(rest), path=joined(column.path, VALUES))
         node, rows = Json.of_text(keys.take(rest)), np.arange(len(rest))
         names = replace(values, node=node, rows=rows, path=joined(column.path, KEYS))
@@ -84,6 +84,8 @@ class NumberColumns:
     decimals: dict[str, str | None]
     #: The columns that hold true and false.
     booleans: tuple[str, ...]
+    #: The columns whose training values were all below 1,000.
+    small: tuple[str, ...]
 
     @classmethod
     def fit(
@@ -95,8 +97,8 @@ class NumberColumns:
         if spelt:
             places = {name: at for at, name in enumerate([*(numbers.names or ()), *spelt])}
             names = tuple(name for name in dict.fromkeys(order) if name in places)
-            parts = [numbers.values, np.column_stack([one.numbers() for one in spelt.values()])]
-            both = sparse.hstack(parts, "csr") if sparse.issparse(parts[0]) else np.hstack(parts)
+            parsed = [one.numbers(hints[name].decimal) for name, one in spelt.items()]
+            both = _append_columns(numbers.values, parsed)
             numbers = Numbers(both[:, [places[name] for name in names]], names)
         scaler = Scaler.fit(numbers, scale)
         step = chunk_rows(numbers.width)
@@ -106,26 +108,53 @@ class NumberColumns:
             marks += selected[:, -len(marks) :].sum(axis=0, dtype=np.float64)
         decimals = {name: hints[name].decimal for name in sorted(hints) if hints[name].decimal}
         booleans = tuple(name for name in sorted(hints) if hints[name].boolean)
-        return cls(scaler, 1 - marks / len(numbers), decimals, booleans)
+        small = tuple(sorted(compress(numbers.names or (), _find_small(numbers)))) if hints else ()
+        return cls(scaler, 1 - marks / len(numbers), decimals, booleans, small)
 
     def numbers(self, column: Column) -> Numbers:
         """Return the unscaled columns, which new data may hold as text or as JSON."""
         names, table = self.scaler.names, column.table
         if not len(column):
             return Numbers(np.empty((0, self.scaler.width)), names)
-        if table is not None and (
-            not table.fields
-            or (names and table.fields.keys().isdisjoint(match_columns(names, table.key_names())))
-        ):
+        if table is not None and not table.fields and not (names and column.origin):
             return table.numbers
+        if table is not None and names:
+            return self._read_table(column, table, names)
         if names is None:
             raise InputError("The model takes rows of numbers, but these bags hold other data.")
         column.refuse((column.types > NULL) & (column.types != OBJECT), "a row of numbers")
         return Numbers(np.column_stack(list(map(self._parse, column.fields(names)))), names)
 
+    def _read_table(self, column: Column, table: Record, names: tuple[str, ...]) -> Numbers:
+        """Parse the columns that are text, or that the reader converted with another mark."""
+        spelt = dict(zip(names, match_columns(names, table.key_names()), strict=True))
+        unread = [
+            name
+            for name, found in spelt.items()
+            if found in table.fields or not self._agrees(name, column.hints.get(found, Hint()))
+        ]
+        if not unread:
+            return table.numbers
+        places = {name: at for at, name in enumerate(table.numbers.names or ())}
+        rest = sorted(spelt.keys() - unread)
+        values = table.numbers.values[:, [places[spelt[name]] for name in rest]]
+        parsed = list(map(self._parse, column.fields(unread)))
+        return Numbers(_append_columns(values, parsed), (*rest, *unread))
+
+    def _agrees(self, name: str, hint: Hint) -> bool:
+        """Return whether the reader's numbers are those that the model would find in the text."""
+        if hint.decimal or not hint.assumed_mark:
+            return True
+        usual = "." if name in self._small else hint.usual_mark
+        return hint.assumed_mark == (self.decimals.get(name) or usual)
+
+    @cached_property
+    def _small(self) -> frozenset[str]:
+        return frozenset(self.small)
+
     def _parse(self, column: Column) -> np.ndarray:
         if not (column.types == LIST).any():
-            return numbers_of(column, self.decimals.get(column.path))
+            return numbers_of(column, self.decimals.get(column.path), column.path in self._small)
         offsets, items = column.items(at_least_one=True)
         return mean_of_known(self._parse(items), offsets)
 
@@ -141,6 +170,20 @@ class NumberColumns:
         ]
 
 
+def _append_columns(values: Matrix, columns: list[np.ndarray]) -> Matrix:
+    parts = [values, np.column_stack(columns)]
+    return sparse.hstack(parts, "csr") if sparse.issparse(values) else np.hstack(parts)
+
+
+def _find_small(numbers: Numbers) -> np.ndarray:
+    """Mark the columns whose values are all below 1,000 in size."""
+    values = numbers.values
+    if sparse.issparse(values):
+        return np.bincount(values.indices[abs(values.data) >= 1000], minlength=numbers.width) == 0
+    largest, least = (f.reduce(values, axis=0, initial=0) for f in (np.fmax, np.fmin))
+    return (largest < 1000) & (least > -1000)
+
+
 @saved("RecordField")
 @dataclass(frozen=True, eq=False)
 class Group(Field):
@@ -150,7 +193,13 @@ class Group(Field):
     columns: NumberColumns | None
     entries: Entries | None
 
+    def name_keys(self, column: Column) -> Column:
+        """Tell records all of the model's keys, so that a left-out `ID` is not taken for `id`."""
+        numeric = (self.columns and self.columns.scaler.names) or ()
+        return replace(column, known=(*numeric, *(slot.name for slot in self.fields)))
+
     def encode(self, column: Column, out: Features) -> None:
+        column = self.name_keys(column)
         used = [slot for slot in self.fields if slot.field is not None]
         names = [slot.name for slot in used]
         table = column.table if len(column) else None

@@ -13,8 +13,8 @@ Describe = Callable[[int], str]
 
 _SUBJECTS = {"decimal": "decimal mark", "dates": "order of day and month"}
 _DOUBTS = {
-    "decimal": "could have a decimal mark or a thousands separator, and nothing shows which",
-    "dates": "is a date, and none shows whether the day or the month comes first",
+    "decimal": "could have a decimal mark or a thousands separator, and nothing settles which",
+    "dates": "is a date, and nothing settles whether the day or the month comes first",
 }
 
 
@@ -36,15 +36,13 @@ class Evidence:
         self,
         describe: Describe,
         given: str | None = None,
-        trained: str | None = None,
         elsewhere: Set[str] = frozenset(),
         usual: str | None = None,
     ) -> str | None:
-        """Return the value to read the column with; `None` if nothing shows it or depends on it.
+        """Return the value to read a training column with; `None` if nothing shows or needs it.
 
         The first that applies counts: what the user has `given`, what the column shows, what
-        other columns show `elsewhere`, how the model was `trained`, and the `usual` value.
-        An ambiguous cell is never read otherwise than in training, unless the user says so.
+        other columns show `elsewhere`, and the `usual` value.
         """
         subject = _SUBJECTS[self.option]
         if given:
@@ -60,14 +58,27 @@ class Evidence:
                 f"{describe(second)} is written otherwise than {describe(first)}. "
                 f"Use one {subject} throughout."
             )
-        shown = self.shown or set(elsewhere)
-        if not self.ambiguous.any():
-            return shown.pop() if len(shown) == 1 else None
-        likely = (shown | {trained} if trained else shown) or ({usual} if usual else set())
+        likely = self.shown or set(elsewhere)
+        if not likely and usual and self.ambiguous.any():
+            return usual
         if len(likely) == 1:
             return likely.pop()
-        doubt = _DOUBTS[self.option]
-        if trained:
-            doubt = f"is ambiguous, as this data has another {subject} than the training data had"
-        flags = " or ".join(f"--{self.option} {value}" for value in self.only)
-        raise InputError(f"{describe(int(self.ambiguous.argmax()))} {doubt}. Give {flags}")
+        self.refuse_ambiguous(self.ambiguous, describe)
+        return None
+
+    def refuse_ambiguous(self, cells: np.ndarray, describe: Describe) -> None:
+        """Raise an error that asks for the option, if any cells are marked."""
+        if cells.any():
+            flags = " or ".join(f"--{self.option} {value}" for value in self.only)
+            raise InputError(
+                f"{describe(int(cells.argmax()))} {_DOUBTS[self.option]}. Give {flags}"
+            )
+
+    def refuse_others(self, trained: str, describe: Describe) -> None:
+        """Raise an error if a cell of new data cannot be read with the value that training had."""
+        for other in self.shown - {trained}:
+            raise InputError(
+                f"{describe(int(self.only[other].argmax()))} has another {_SUBJECTS[self.option]} "
+                f"than the training data had ({trained!r}). Correct it or, if all of the new data "
+                f"is written so, give --{self.option} {other}"
+            )

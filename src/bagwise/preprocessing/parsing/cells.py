@@ -17,10 +17,19 @@ def _in_any_case(*words: str) -> list[str]:
     return sorted({form for word in words for form in (word, word.upper(), word.title())})
 
 
+#: The words that have no other meaning than "missing".
+PLAINLY_MISSING = ["", "NaN", "nan", "NAN", "NaT", "\\N", "?"]
+PLAINLY_MISSING += ["#VALUE!", "#DIV/0!", "#NUM!", "#REF!", "#NULL!", "#NAME?"]
+PLAINLY_MISSING += _in_any_case("n/a", "n.a.", "#n/a", "#na", "<na>", "-nan", "null", "(null)")
+#: The commonest codes of TCGA and GDC tables. In `without`, the first stands for all of its kind.
+MISSING_CODES = ("[Not Available]", "[Not Applicable]", "[Unknown]", "[Discrepancy]", "'--")
+# Not every word in brackets: [INFO] is a level of a log, and [Na] an atom.
+_BRACKETED = (
+    r"(?i)\[ ?(not?[ _][a-z _]+|unknown|discrepancy|pending|completed|missing|redacted|withheld"
+    r"|unavailable|unspecified|undetermined|refused|none|null|n/a) ?\]"
+)
 #: The words that mean "missing" in any column.
-ALWAYS_MISSING = ["", "NaN", "nan", "NAN", "NaT", "\\N", "?"]
-ALWAYS_MISSING += ["#VALUE!", "#DIV/0!", "#NUM!", "#REF!", "#NULL!", "#NAME?"]
-ALWAYS_MISSING += _in_any_case("n/a", "n.a.", "#n/a", "#na", "<na>", "-nan", "null", "(null)")
+ALWAYS_MISSING = [*PLAINLY_MISSING, *MISSING_CODES]
 _NA = ["NA", "na"]
 _DASHES = ["-", "--", "---", "–", "—", "."]
 _AMONG_NUMBERS = ["Na", "Nan", *_in_any_case("none", "nil", "missing", "(blank)")]
@@ -34,7 +43,7 @@ def find_missing_words(levels: pa.Array) -> tuple[str, ...]:
 
     NA is Namibia or North America among two-letter codes, and "-" is a result beside "+".
     """
-    others = without(levels, ALWAYS_MISSING + _NA).drop_null()
+    others = without(levels, ALWAYS_MISSING + _NA + _DASHES).drop_null()
     among_codes = matches(others[:16], "[A-Z]{2,4}").all() and (
         len(others) > 2 and matches(others, "[A-Z]{2,4}").all() and matches(others, "..").any()
     )
@@ -45,6 +54,8 @@ def find_missing_words(levels: pa.Array) -> tuple[str, ...]:
 def without(cells: Cells, words: Sequence[str]) -> Cells:
     """Replace these words by null."""
     absent = pc.is_in(cells, pa.array(words, cells.type))
+    if MISSING_CODES[0] in words and pc.any(pc.starts_with(cells, "[")).as_py():
+        absent = pc.or_(absent, pc.match_substring_regex(cells, f"^{_BRACKETED}$").fill_null(False))
     return pc.if_else(absent, None, cells) if pc.any(absent).as_py() else cells
 
 

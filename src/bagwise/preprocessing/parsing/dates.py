@@ -15,6 +15,7 @@ from bagwise.data.nodes import Text
 from bagwise.data.strings import matches, respelled
 from bagwise.preprocessing.parsing.ambiguity import Describe, Evidence
 from bagwise.preprocessing.parsing.cells import MISSING, without
+from bagwise.preprocessing.parsing.numbers import find_sentinels
 
 _TIME = r"\d\d?:\d\d(:\d\d([.,]\d+)?)? ?(?i:[ap]m)? ?"
 _ZONE = r"((?i:Z|UTC|GMT)|[-+]\d\d?(:?\d\d)?)"
@@ -25,6 +26,7 @@ _NAMED = rf"([A-Za-z]{{3,9}},? )?({_DAY}[ /-]{_MONTH}|{_MONTH} {_DAY}),?[ /-](\d
 _YEAR_LAST = r"(\d\d?[/-]\d\d?[/-]\d\d|\d\d?[/.-]\d\d?[/.-]\d{4}|\d\d\.\d\d\.\d\d)"
 _BEFORE_YEAR = rf"\d\d?[/.-]\d\d?[/.-]|[^:]*{_MONTH}(?: \d\d?[A-Za-z]*)?,?[ /-]"
 _ISO = rf"\d{{4}}-\d\d(-\d\d{_CLOCK})?"
+_DOTTED = r"\d+\..*"  # as in 01.02.2024, whose day is first
 _UNIX_NAME = re.compile(r"(?i)(?:^|[\W_])(?:ts|time|date|timestamp|datetime|at|epoch)$")
 
 DATE = rf"{_ISO}|(\d{{4}}[/.-]\d\d?[/.-]\d\d?|{_YEAR_LAST}|{_NAMED}){_CLOCK}"
@@ -48,8 +50,21 @@ def holds_unix_times(name: str, values: np.ndarray) -> bool:
     """Return whether numbers are, by name and size, seconds or milliseconds since 1970."""
     if not _UNIX_NAME.search(name):
         return False
-    size = np.abs(values[~np.isnan(values)])
-    return bool((((size > 1e8) & (size < 1e10)) | ((size > 1e11) & (size < 1e13))).all())
+    known = values[~np.isnan(values)]
+    times = find_unix_times(known)
+    return bool((times | find_placeholders(known)).all() and 2 * times.sum() >= len(known))
+
+
+def find_unix_times(values: np.ndarray) -> np.ndarray:
+    """Mark the numbers that have the size of seconds or milliseconds since 1970."""
+    size = np.abs(values)
+    sized = ((size > 1e8) & (size < 1e10)) | ((size > 1e11) & (size < 1e13))
+    return sized & ~find_sentinels(values)
+
+
+def find_placeholders(values: np.ndarray) -> np.ndarray:
+    """Mark the numbers that stand for "no time" in a column of times."""
+    return (values == 0) | (values == -1) | find_sentinels(values)
 
 
 def unix_seconds(values: np.ndarray) -> np.ndarray:
@@ -67,13 +82,34 @@ def find_order(levels: pa.Array) -> Evidence:
     return Evidence("dates", only, (first <= 12) & (second <= 12) & (first != second))
 
 
-def choose_order(
-    levels: pa.Array, describe: Describe, given: str | None, trained: str | None = None
-) -> str | None:
+def choose_order(levels: pa.Array, describe: Describe, given: str | None) -> str | None:
     """Return "dmy" or "mdy", or `None` if the dates neither show nor need an order."""
     evidence = find_order(levels)
-    dotted = matches(levels.filter(evidence.ambiguous), r"\d+\..*").any()
-    return evidence.choose(describe, given, trained, {"dmy"} if dotted else set())
+    dotted = matches(levels.filter(evidence.ambiguous), _DOTTED).any()
+    return evidence.choose(describe, given, {"dmy"} if dotted else set())
+
+
+def parse_as_trained(
+    levels: pa.Array, describe: Describe, given: str | None, trained: str | None
+) -> np.ndarray:
+    """Return the seconds of new dates, or NaN. No date's value depends on another date.
+
+    `given` is the order that the user names, and `trained` the one that training showed.
+    """
+    evidence = find_order(levels)
+    if given:
+        return parse_dates(levels, evidence.choose(describe, given))
+    if trained:
+        evidence.refuse_others(trained, describe)
+        return parse_dates(levels, trained)
+    seconds, month_first = parse_dates(levels, "dmy"), evidence.only["mdy"]
+    if evidence.ambiguous.any():
+        dotted = matches(levels, _DOTTED)
+        settled = dotted & ~(dotted & month_first).any()
+        evidence.refuse_ambiguous(evidence.ambiguous & ~settled, describe)
+    if month_first.any():
+        seconds[month_first] = parse_dates(levels.filter(month_first), "mdy")
+    return seconds
 
 
 def parse_dates(cells: pa.Array, order: str | None = None) -> np.ndarray:

@@ -2,8 +2,13 @@
 
 import re
 import unicodedata
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from bagwise.data.strings import normalise
 from bagwise.errors import InputError, listed
 
 
@@ -14,6 +19,25 @@ def folded(name: str) -> str:
     True
     """
     return re.sub(r"[\s_]+", " ", unicodedata.normalize("NFKC", name)).strip().casefold()
+
+
+def fold_keys(keys: pa.Array) -> pa.Array:
+    """Return the keys of records in lower case, with underscores as spaces."""
+    return pc.replace_substring(pc.utf8_lower(normalise(keys)), "_", " ")
+
+
+def match_keys(keys: pa.Array, names: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
+    """Return each key's position in `names`, or their number, and whether it is spelt the same.
+
+    >>> match_keys(pa.array(["Amount", "b", "B", "c"]), ["amount", "B", "b"])[0].tolist()
+    [0, 2, 1, 3]
+    """
+    known = pa.array(names, keys.type)
+    found = pc.index_in(keys, known)
+    exact = np.asarray(found.is_valid())
+    if found.null_count:
+        found = pc.coalesce(found, pc.index_in(fold_keys(keys), fold_keys(known)))
+    return found.fill_null(len(names)).to_numpy(), exact
 
 
 def words(name: str) -> list[str]:

@@ -14,6 +14,7 @@ from bagwise.data.strings import Cells, contains, mask, matches
 from bagwise.preprocessing.parsing.ambiguity import Describe, Evidence
 
 _GAPS = " '’\xa0\u2009\u202f"
+_NINES = 10.0 ** np.arange(3, 16) - 1
 _OTHER = {".": ",", ",": "."}
 _BYTE = r"(25[0-5]|2[0-4]\d|1\d\d|[1-9]?\d)"
 _CURRENCY = r"(?:[$€£¥₹]|US\$|R\$|USD|EUR|GBP|CHF)"
@@ -107,12 +108,35 @@ class Numerals:
         both = self.fits["."] & self.fits[","]
         return Evidence("decimal", only, both & contains(self.bare, "[.,]"))
 
-    def choose_mark(self, describe: Describe, hint: Hint, trained: str | None = None) -> str | None:
+    def choose_mark(self, describe: Describe, hint: Hint) -> str | None:
         """Return the decimal mark, or `None` if the cells neither show nor need one."""
         # 1.234 is usually a fraction. Nothing can be assumed of 1,234.
         commas = contains(self.bare.filter(self.evidence.ambiguous), ",").any()
         usual = None if commas else hint.usual_mark
-        return self.evidence.choose(describe, hint.decimal, trained, hint.marks, usual)
+        return self.evidence.choose(describe, hint.decimal, hint.marks, usual)
+
+    def parse_as_trained(
+        self, describe: Describe, hint: Hint, trained: str | None, small: bool
+    ) -> np.ndarray:
+        """Return the numbers of new data. No cell's value depends on another cell.
+
+        `trained` is the decimal mark that training showed, and `small` says that it had no number
+        as large as 1,000, so that nothing suggests a thousands separator.
+        """
+        evidence = self.evidence
+        if hint.decimal:
+            return self.parse(evidence.choose(describe, hint.decimal))
+        doubtful = evidence.ambiguous
+        if trained:
+            evidence.refuse_others(trained, describe)
+            if small and doubtful.any():
+                grouped = contains(self.bare, f"[{_OTHER[trained]}]")
+                evidence.refuse_ambiguous(doubtful & grouped, describe)
+            return self.parse(trained)
+        if doubtful.any() and (small or (hint.usual_mark and "," not in evidence.shown)):
+            doubtful = doubtful & contains(self.bare, ",")  # 1.234 is then a fraction
+        evidence.refuse_ambiguous(doubtful, describe)
+        return self.approximate()
 
     def parse(self, mark: str | None) -> np.ndarray:
         """Return the numbers, with 1 for true, 0 for false and NaN for any other cell.
@@ -147,6 +171,16 @@ def is_numeric_column(numbers: np.ndarray, words: int, distinct_words: int) -> b
     distinct = len(np.unique(numbers))
     measured = distinct == len(numbers) > 2 or (numbers != np.round(numbers)).any()
     return bool(measured and len(numbers) >= words) or distinct > max(8, 2 * distinct_words)
+
+
+def find_sentinels(values: np.ndarray) -> np.ndarray:
+    """Mark the numbers that programs write for "no value": a run of nines, or 1e20 and beyond.
+
+    >>> find_sentinels(np.array([-9999, 99999999, 1e20, 99, 1000])).tolist()
+    [True, True, True, False, False]
+    """
+    sizes = np.abs(values)
+    return (sizes >= 1e20) | np.isin(sizes, _NINES)
 
 
 def explain_words(cell: str, name: str, count: int) -> str:

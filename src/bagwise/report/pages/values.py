@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 from scipy import sparse
 
-from bagwise.data.credentials import is_secret, scrub
+from bagwise.data.credentials import find_paired_secrets, is_secret, scrub
 from bagwise.data.nodes import Node, Numbers
 from bagwise.report.wording import shortened
 
@@ -48,10 +48,9 @@ def _numbers(node: Numbers) -> Iterator[tuple[str, Any]]:
 def _leaves(value: Any, path: str) -> Iterator[tuple[str, Any]]:
     """Yield a record's fields by path, without lists, whose items have lines of their own."""
     if isinstance(value, dict):
-        # A header or a form field may come as {"name": "password", "value": ...}.
-        named = any(is_secret(str(value.get(key))) for key in ("name", "key"))
-        for key, inner in value.items():
-            if not is_secret(str(key)) and not (named and key == "value"):
+        paired = find_paired_secrets(list(map(str, value)), list(value.values()))
+        for at, (key, inner) in enumerate(value.items()):
+            if not is_secret(str(key)) and at not in paired:
                 yield from _leaves(inner, f"{path}.{key}" if path else str(key))
     elif not isinstance(value, list):
         yield path, value
