@@ -4,6 +4,7 @@ import json
 import pickle
 from urllib.parse import quote
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
@@ -26,6 +27,7 @@ PAIRS = [
     [{"name": "connect.sid", "value": S}, {"k": "API key", "v": S}],
     [["Authorization", S], ["Accept", "kept"]],
     [("Set-Cookie", S)],
+    [{"Name": "/prod/db/password", "Value": S}],
     ["Host", "kept", "Proxy-Authorization", S],
     {"password": {"old": S}},
 ]
@@ -44,6 +46,7 @@ STRINGS = [
     f"session={S}; theme=kept; sid={S}",
     f"GET / HTTP/1.1\r\nCookie: a={S}; b={S}\r\nHost: kept\r\nx-api-key:{S}\r\n",
     f"Authorization: Digest response={S}\nkept",
+    f"login with password: {S} was kept",
     f"curl -H 'X-Auth-Token: {S}' kept",
     f'--x\r\nContent-Disposition: form-data; name="password"\r\n\r\n{S}\r\n--x kept',
     f'<a><wsse:Password Type="t">{S}</wsse:Password><b>kept</b></a>',
@@ -74,6 +77,8 @@ def test_a_pair_loses_its_value(value):
         {"name": "cookie", "value": 2.5},
         {"name": "passenger", "value": "Ann"},
         {"word": "token", "value": "noun"},
+        {"label": "pass", "value": "good"},
+        {"name": "Cookie", "text": "a story about a dog"},
         "Test pass: yes",
         '{"n_token": 5, "has_password": true, "author": "Ann", "monkey": "Bob"}',
         "the key: a door",
@@ -99,6 +104,13 @@ def test_a_long_table_loses_the_values_of_secret_names(tmp_path):
         values = [row["value"] for row in bags.root.child.to_python()[:2]]
         assert pd.isna(values[0])
         assert float(values[1]) == 1.5
+
+
+@pytest.mark.parametrize("values", [[1200, 1500], ["1,200.5", "2.5"], [0.123456789, 1e-9]])
+def test_the_price_of_a_cookie_is_no_credential(values):
+    frame = pd.DataFrame({"bag": 1, "item_name": ["cookie", "key"], "value": values})
+    for given in (frame, frame.astype(str)):
+        assert not np.isnan(bw.read(given, bag="bag").bags.root.child.numbers.values).any()
 
 
 def test_no_command_writes_a_credential(tmp_path, monkeypatch):

@@ -9,7 +9,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from bagwise.data.nodes import Text
-from bagwise.data.strings import Cells, contains, is_text, mask, matches, respelled
+from bagwise.data.strings import (
+    Cells,
+    as_strings,
+    contains,
+    is_numeric,
+    is_text,
+    mask,
+    matches,
+    respelled,
+)
 
 _PASSWORD = r"pass(?:word|wd|phrase|code)s?|pwd"
 _ENDINGS = (
@@ -28,9 +37,9 @@ _HEADER = rf"(?:[\w.-]*(?:{_ENDINGS}|[_-](?:auth|jwt|signature))|x-[\w-]*(?:key|
 #: The keys, or the columns, that hold a pair's name and its value.
 _NAME_KEY = (
     r"[kn]|.*(?:name|key|header|field|param|parameter|attr|attribute|property|setting|var"
-    r"|variable|option|label|type)"
+    r"|variable)"
 )
-_VALUE_KEY = r"v|.*(?:val|values?|contents?|data|text|string)|values?[\W_].*"
+_VALUE_KEY = r"v|(?:.*[\W_])?(?:val|contents?)|.*values?|values?[\W_].*"
 
 #: Patterns, each with what to keep of a match.
 _RULES = [
@@ -64,7 +73,8 @@ _DOCUMENT_RULES = [
     (rf'(name="{_SECRET}"\r?\n(?:[^\r\n]+\r?\n)*\r?\n)[^\r\n]+', r"\1"),
     (rf"(<(?:\w+:)?{_SECRET}(?:\s[^<>]*)?>)(?:<!\[CDATA\[.*?\]\]>|[^<]+)", r"\1"),
     (rf"""(["']{_HEADER}:)[^\r\n"']+""", r"\1"),  # as in curl -H '...'
-    (rf"((?:^|[\s,;{{(|]|\\n){_HEADER}[ \t]*:)[ \t]*\S[^\r\n]*", r"\1"),
+    (rf"((?:(?:^|[\r\n]|\\n)[\s>]*{_HEADER}|\bcookie|\bauthorization)[ \t]*:)[^\r\n]+", r"\1"),
+    (rf"([\s,;{{(|]{_HEADER}:)[ \t]*\S+", r"\1"),
 ]
 #: A quick test that every string passes to which one of those rules applies.
 _IN_DOCUMENT = (
@@ -75,10 +85,12 @@ _DOCUMENT_SIGNS = (b":", b"=", b'"', b"'", b"<", b"%22")
 
 _SECRET_NAME = re.compile(_SECRET, re.IGNORECASE)
 _SECRET_NUMBER = re.compile(r"(?!has|is)\w*(?:pass(?:word|wd|code)|pwd)|otp", re.IGNORECASE)
-_PAIR_NAME = rf"(?i)\s*{_PAIRED}:?\s*"
+_PAIR_NAME = rf"(?i)\s*(?:{_PAIRED}|.{{1,40}}[ /:](?:{_PASSWORD}|token|api[_ -]?key)):?\s*"
 _IS_PAIR_NAME = re.compile(_PAIR_NAME).fullmatch
 _IS_NAME_KEY = re.compile(_NAME_KEY, re.IGNORECASE).fullmatch
 _IS_VALUE_KEY = re.compile(_VALUE_KEY, re.IGNORECASE).fullmatch
+#: A number, but not a long run of digits, which may be a key.
+_QUANTITY = r"(?:\d{1,7}|[-+(\p{Sc}][^\pL]*|\d+[.,][\d.,]*[^\pL]?)(?:[eE][-+]?\d+)?"
 _IS_WORDS = re.compile(r"[A-Z]?[a-z -]*").fullmatch
 #: Names of credentials that are also things in a basket, or words of a sentence.
 _IS_EVERYDAY = re.compile(r"(?i)cookies?|secrets?|token|pass|key|session|signature").fullmatch
@@ -159,7 +171,7 @@ def find_paired_secrets(keys: Sequence[str | None], values: Sequence[Any]) -> li
 
 
 def hide_paired_cells(columns: Mapping[str, Cells]) -> dict[str, Cells]:
-    """Return those columns of values of a long table that change when credentials are emptied."""
+    """Return a long table's columns of values without credentials, if any row names one."""
     changed: dict[str, Cells] = {}
     valued = [name for name in columns if _IS_VALUE_KEY(name)]
     for key, names in columns.items() if valued else ():
@@ -167,10 +179,15 @@ def hide_paired_cells(columns: Mapping[str, Cells]) -> dict[str, Cells]:
             continue
         distinct = names.unique()
         found = distinct.filter(find_pair_names(distinct)).to_pylist()
-        for name in valued if found else ():
+        if not found:
+            continue
+        numeric = [one for one in found if is_secret(one, numeric=True)]
+        named, even_numbers = (
+            mask(pc.is_in(names, pa.array(some, names.type))) for some in (found, numeric)
+        )
+        for name in valued:
             cells = changed.get(name, columns[name])
-            secret = [one for one in found if is_text(cells) or is_secret(one, numeric=True)]
-            if secret and name != key:
-                rows = mask(pc.is_in(names, pa.array(secret, names.type)))
-                changed[name] = pc.if_else(rows, None, cells)
+            if name != key and (is_text(cells) or is_numeric(cells)):
+                secret = even_numbers | (named & ~matches(as_strings(cells), _QUANTITY))
+                changed[name] = pc.if_else(secret, None, cells)
     return changed

@@ -52,7 +52,8 @@ def choose_features(
     table: Table, names: list[str], options: ReadOptions, owners: np.ndarray
 ) -> FeatureColumns:
     """Read the named columns, and leave out those that are no features."""
-    hidden = hide_paired_cells(table.columns)
+    unlabelled = {name: cells for name, cells in table.columns.items() if name not in options.label}
+    hidden = hide_paired_cells(unlabelled)
     table.columns |= {name: cells for name, cells in hidden.items() if name in names}
     if options.for_model:
         return _read_for_model(table, names, options)

@@ -59,6 +59,19 @@ def without(cells: Cells, words: Sequence[str]) -> Cells:
     return pc.if_else(absent, None, cells) if pc.any(absent).as_py() else cells
 
 
+def blank_missing_codes(labels: np.ndarray) -> np.ndarray:
+    """Return labels with `None` in place of codes such as [Not Available].
+
+    >>> blank_missing_codes(np.array(["LUAD", " [Not Evaluated]", "'--"])).tolist()
+    ['LUAD', None, None]
+    """
+    if labels.dtype.kind not in "OU":
+        return labels
+    cells = as_strings(pa.array(list(map(str, labels.ravel())), pa.large_string()))
+    coded = mask(without(cells, MISSING_CODES).is_null()).reshape(labels.shape)
+    return np.where(coded, np.array(None), labels.astype(object)) if coded.any() else labels
+
+
 def text_of(cells: Cells, *, literal: bool = False) -> Text:
     """Return trimmed text, coded in order of first appearance. If `literal`, only "" is missing."""
 
