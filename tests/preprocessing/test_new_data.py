@@ -1,6 +1,7 @@
 """What a new cell means depends on the model alone: not on its source, nor on its neighbours."""
 
 import pickle
+from dataclasses import replace
 from datetime import date, datetime
 
 import numpy as np
@@ -156,6 +157,13 @@ def test_an_error_names_the_place_of_the_cell_after_its_file_is_gone(pickled, tm
     place = "Row 4" if pickled else r"new\.csv, line 8"
     with pytest.raises(bw.InputError, match=rf"{place}: '1\.50' in 'v' .*--decimal \."):
         schema.transform(bags[1:])
+
+
+def test_an_emptied_number_is_not_read_again_from_its_file(tmp_path):
+    schema = Schema.fit(read("csv", {"v": commas(THOUSANDS)}, tmp_path)[0])
+    bags = read("csv", {"v": ["1.234", "2.345"]}, tmp_path, for_model=True)[0]
+    emptied = bags.with_instances(replace(bags.root.child, values=np.array([[np.nan], [2.345]])))
+    np.testing.assert_equal(schema.numbers(emptied).values, [[np.nan], [2345]])
 
 
 @pytest.mark.parametrize("source", ["csv", "xlsx", "frame", "jsonl"])

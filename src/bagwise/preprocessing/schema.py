@@ -46,10 +46,19 @@ class Schema:
     ) -> Self:
         """Learn each field's kind, spelling and scale from training bags.
 
-        `scale` is one of `scaling.SCALES`. `kinds` gives the path of a field one of
-        `infer_types.KINDS` in place of the inferred kind. `fine` hashes text into many more slots,
-        for linear models that can afford them. `anonymous` leaves out the host of URLs where it
-        names the bag, since without labels a model would learn to tell bags apart by that alone.
+        Parameters
+        ----------
+        bags : Bags
+            The training bags.
+        scale : {"auto", "standard", "none"}, default "auto"
+            How numbers are scaled.
+        kinds : mapping of str to str, default None
+            For the path of a field, one of `infer_types.KINDS` in place of the inferred kind.
+        fine : bool, default False
+            Hash text into many more slots, for linear models that can afford them.
+        anonymous : bool, default False
+            Leave out the host of URLs where it names the bag, since without labels a model would
+            learn to tell bags apart by that alone.
         """
         column = Column.of(bags)
         return cls(fit_instances(column, kinds or {}, scale, fine=fine, anonymous=anonymous))

@@ -40,6 +40,7 @@ class Urls:
 
 
 def holds_urls(text: Text) -> bool:
+    """Return whether most values are URLs, host names or absolute paths, and not file names."""
     return share(text, _URL) > 0.6 and share(text, _FILE_NAME) < 0.5
 
 

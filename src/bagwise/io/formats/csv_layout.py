@@ -98,6 +98,7 @@ def rows_of(text: str, separator: str, name: str | None = None) -> Iterator[Row]
 
 
 def open_quote(name: str, line: int) -> InputError:
+    """Return the error for a quote that is never closed."""
     return InputError(
         f'{name}, line {line:,}: a cell opens a quote (") and does not close it. Close the quote '
         "or remove it."

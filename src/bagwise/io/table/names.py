@@ -8,6 +8,7 @@ from bagwise.errors import InputError, did_you_mean, listed
 
 
 def no_column(file: str, name: str, role: str, known: Iterable[str]) -> InputError:
+    """Return the error for an option that names a column which the file lacks."""
     hint = did_you_mean(name, known) if (known := list(known)) else ""
     return InputError(f"{file} has no column {name!r} for --{role}. {hint}".strip())
 

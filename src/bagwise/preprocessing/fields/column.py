@@ -41,6 +41,7 @@ _BOOLEANS = pa.array(["false", "true"], pa.large_string())
 
 
 def joined(path: str, key: str) -> str:
+    """Return the dotted path of a key."""
     return f"{path}.{key}" if path else key
 
 

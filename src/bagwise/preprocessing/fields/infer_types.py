@@ -70,6 +70,7 @@ class _Inference:
         return self.wanted.get(path_key(path))
 
     def level(self, column: Column, name: str, called: str) -> Level:
+        """Fit the field of some instances or items, and the scaler of its numbers."""
         return Level.fit(self._slot(column, name, called), column, self.scale)
 
     def _slot(

@@ -9,7 +9,7 @@ from bagwise.data.credentials import scrubbed
 from bagwise.data.hints import Hint, Origin
 from bagwise.data.json_node import BOOLEAN, NULL, NUMBER, STRING, Json, no_text
 from bagwise.data.nodes import Node, Record, Text, dense
-from bagwise.preprocessing.parsing.cells import text_of
+from bagwise.preprocessing.parsing.cells import MISSING, text_of, without
 from bagwise.preprocessing.parsing.numbers import parse_plain
 
 
@@ -19,10 +19,13 @@ def read_column(table: Record, name: str, hint: Hint, origin: Origin | None) -> 
         return _restore_numbers(node, hint.typed)
     if node is not None:
         return node
-    if origin and (cells := origin.written(name)) is not None:
-        return Json.of_text(scrubbed(text_of(cells.take(origin.rows), literal=True)))
     position = (table.numbers.names or ()).index(name)
     values = dense(table.numbers.values[:, [position]])[:, 0]
+    if origin and (cells := origin.written(name)) is not None:
+        text = scrubbed(text_of(cells.take(origin.rows), literal=True))
+        # A number that has been emptied since it was read, as `explain` does, stays empty.
+        numeric = strings.per_row(text, strings.mask(without(text.levels, MISSING).is_valid()), 0)
+        return Json.of_text(Text(np.where(numeric & np.isnan(values), -1, text.codes), text.levels))
     if not hint.boolean:
         return Json.of_numbers(values)
     return Json.of(np.where(np.isnan(values), NULL, BOOLEAN), values, no_text(len(values)))
