@@ -6,7 +6,7 @@ import uuid
 import numpy as np
 import pandas as pd
 import pytest
-from sklearn.model_selection import KFold
+from sklearn.model_selection import GroupKFold, KFold, cross_val_score
 
 import bagwise as bw
 from bagwise.evaluation.cross_validation import Folds
@@ -99,6 +99,12 @@ def test_the_patient_is_read_from_barcodes_in_the_ids(spell):
     assert same(Examples.of(bw.Bags.from_table(frame.drop(columns="dx"), "sample"), Y).groups)
 
 
+def test_the_start_of_the_ids_is_a_group_only_if_it_settles_the_label():
+    ids = [f"{code}_{at}" for at, code in enumerate(CODES)]
+    assert same(read(table(sample=ids)).groups)
+    assert read(table(sample=ids, dx=np.arange(160) % 2)).groups is None
+
+
 def test_a_nested_field_is_found():
     nested = [{"cases": [{"submitter_id": c}], "x": at % 7 / 3} for at, c in enumerate(CODES)]
     assert same(Examples.of(nested, Y).groups)
@@ -112,6 +118,7 @@ def test_a_nested_field_is_found():
     [
         ("product_id", CODES),
         ("sku", CODES),
+        ("what", [f"ITEM-{p:03}" for p in PERSON]),
         ("host", [f"{word}.example.com" for word in WORDS]),
         ("peer", [f"10.0.0.{p}" for p in PERSON]),
         ("seen", pd.Timestamp("2024-01-01") + pd.to_timedelta(PERSON, "D")),
@@ -187,7 +194,21 @@ def test_forgotten_groups_hold_in_every_kind_of_fold():
         assert "'patient_id'" in " ".join([plan.how, *plan.notes])
         assert not any(np.intersect1d(PERSON[a], PERSON[b]).size for a, b in plan.splits)
     with pytest.raises(bw.InputError, match="'patient_id'"):
-        Folds(examples, cv=KFold(3))
+        Folds(examples, cv=list(KFold(3).split(data.y[:150])))
+
+
+@pytest.mark.filterwarnings("error")
+def test_scikit_learn_is_told_when_its_own_split_cuts_a_group():
+    data, model = read(table(patient_id=CODES)), bw.make_model("mi-kernel")
+    cross_val_score(model, data.bags, data.y, cv=GroupKFold(2), groups=data.groups)
+    with pytest.warns(UserWarning, match="share 'patient_id' on both sides"):
+        cross_val_score(model, data.bags, data.y, cv=KFold(2))
+
+
+@pytest.mark.parametrize("way", WAYS)
+def test_long_ids_stay_apart(way):
+    bags = WAYS[way](table(patient_id=PERSON + 2**60), "patient_id")
+    assert same(Examples.of(bags, Y).groups)
 
 
 def test_a_bag_with_no_patient_is_its_own_group_and_case_does_not_count():

@@ -27,6 +27,13 @@ def test_a_whole_id_is_the_same_with_a_decimal_point(rows, labels):
     assert (data.bags.ids.tolist(), data.y.tolist()) == (["101", "102"], [0, 1])
 
 
+def test_an_id_with_an_exponent_is_whole_or_refused():
+    ids = bw.read(text("bag,x\n99999,0.5\n1e+05,1.5\n"), bag="bag").bags.ids
+    assert ids.tolist() == ["99999", "100000"]
+    with pytest.raises(bw.InputError, match="lost their last digits"):
+        bw.read(text("bag,x\n99999,0.5\n1.23457E+12,1.5\n"), bag="bag")
+
+
 def test_other_ids_stay_as_typed():
     ids = ["1.1", "1.10", "1.0", "1", "01"]
     rows = "".join(f"{name},0.5\n" for name in ids)

@@ -76,7 +76,8 @@ class Bags(BagSource):
         from bagwise.data.tables import tree_from_table  # which imports pandas
 
         columns = [bag] if isinstance(bag, str | int) else list(bag)
-        root, ids = tree_from_table(frame, columns)
+        long = [name for name in find_long_ids(frame) if name not in columns]
+        root, ids = tree_from_table(spell_ids(frame, long), columns)
         if ids.dtype.kind == "f":
             refuse_rounded_ids(ids, f"Column {columns[0]!r}")
             ids = ids if (ids % 1).any() else ids.astype(np.int64)
@@ -185,9 +186,26 @@ def as_matrix(values: Any) -> Matrix:
     return matrix
 
 
-def refuse_rounded_ids(ids: np.ndarray, where: str, spelt: bool = False) -> None:
-    """Raise an error for ids too long for their float type, or `spelt` with an exponent."""
-    if len(large := ids[spelt | (np.abs(ids) >= 2.0 ** (np.finfo(ids.dtype).nmant + 1))]):
+def find_long_ids(frame: pd.DataFrame) -> list[Any]:
+    """Return the columns of integer ids that a matrix of floats would round."""
+    return [
+        name
+        for at, name in enumerate(frame.columns)
+        if str(name).lower().endswith("id")
+        and (column := frame.iloc[:, at]).dtype.kind in "iu"
+        and (column.abs() >= 2**53).any()
+    ]
+
+
+def spell_ids(frame: pd.DataFrame, names: list[Any]) -> pd.DataFrame:
+    """Return the table with those of the named columns that it has as text."""
+    names = [name for name in names if name in frame.columns]
+    return frame.astype(dict.fromkeys(names, "string")) if names else frame
+
+
+def refuse_rounded_ids(ids: np.ndarray, where: str, cut: np.ndarray | bool = False) -> None:
+    """Raise an error for ids too long for their float type, or known to be `cut` short."""
+    if len(large := ids[cut | (np.abs(ids) >= 2.0 ** (np.finfo(ids.dtype).nmant + 1))]):
         raise InputError(
             f"{where} holds ids as floating-point numbers, such as {large[0]:.6g}, which have lost "
             "their last digits, so different ids may look alike. Export or load them as text; in "

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence, Sized
 from copy import copy
@@ -114,12 +115,25 @@ class BagSource(ABC):
         """Return one bag's instances for an integer, and bags for a slice, positions or a mask."""
         if isinstance(key, tuple) and key[1:] == (...,):
             key = key[0]
+            self._warn_of_cut_groups(key)
         if isinstance(key, int | np.integer):
             position = range(len(self))[key]
             return self.load(position, position + 1).first()
         bags = self.take(np.arange(len(self))[key])
         bags.parent_ids = self.ids if self.parent_ids is None else self.parent_ids
         return bags
+
+    def _warn_of_cut_groups(self, key: Any) -> None:
+        """Warn if scikit-learn, whose splitters cannot see the groups that bags carry, cuts one."""
+        inside = np.zeros(len(self), bool)
+        inside[key] = True
+        for source, groups in self.groups.sources.items() if self.groups else ():
+            if not set(groups[inside]).isdisjoint(groups[~inside]):
+                warnings.warn(
+                    f"This split puts bags that share {source} on both sides, so its score is too "
+                    "good. Use bagwise.cross_validate, or GroupKFold with the dataset's groups.",
+                    stacklevel=3,
+                )
 
     def __iter__(self) -> Iterator[Any]:
         return (self[position] for position in range(len(self)))

@@ -27,26 +27,25 @@ def find_copies(bags: BagSource) -> np.ndarray:
     if bags not in _found:
         first, own = find_duplicates(bags), np.arange(len(bags))
         if bags.in_memory and (first != own).any():
-            distinct = np.flatnonzero(first == own)
-            telling = np.zeros(len(bags), bool)
-            telling[distinct] = _is_telling(bags.load().root.take(distinct))
-            first = np.where(telling[first], first, own)
+            first = np.where(_is_telling(bags.load().root, first)[first], first, own)
         _found[bags] = first
     return _found[bags]
 
 
-def _is_telling(root: Bag) -> np.ndarray:
-    """Mark those of some distinct bags that another bag would not equal by chance."""
-    count, telling = len(root), np.zeros(len(root), bool)
+def _is_telling(root: Bag, first: np.ndarray) -> np.ndarray:
+    """Mark the first of each set of equal bags, if chance would not make another like it."""
+    equals = np.bincount(first, minlength=len(root))
+    count, telling = np.count_nonzero(equals), np.zeros(len(root), bool)
     for rows, owners in _list_levels(root.child, root.owners):
         pairs = pd.DataFrame({"row": _hash_rows(rows), "bag": owners})
-        pairs = pairs.drop_duplicates()
+        pairs = pairs[equals[owners] > 0].drop_duplicates()
         holders = pairs.groupby("row")["bag"].transform("size").to_numpy()
-        surprise = np.bincount(pairs["bag"], np.log(count / holders), count)
+        surprise = np.bincount(pairs["bag"], np.log(count / holders), len(root))
         telling |= surprise > 1.99 * np.log(count)
         if rows is root.child:
-            unique = pairs.index[holders == 1].to_numpy()
-            telling[owners[unique[_count_values(rows.take(unique)) >= _DETAILED]]] = True
+            unique = pairs.index[(holders == 1) & ((equals > 1) & ~telling)[pairs["bag"]]]
+            detailed = _count_values(rows.take(unique.to_numpy())) >= _DETAILED
+            telling[owners[unique[detailed]]] = True
     return telling
 
 
@@ -65,7 +64,7 @@ def _list_levels(node: Node, owners: np.ndarray) -> Iterator[tuple[Node, np.ndar
 def _count_values(node: Node) -> np.ndarray:
     """Count each row's non-zero values. Measurements with many digits and long text count more."""
     if isinstance(node, Numbers):
-        stored = sparse.csr_array(node.values).astype(np.float64)
+        stored = sparse.csr_array(node.values.astype(np.float64))
         cents = 100 * stored.data
         weights = np.isfinite(cents) + 2.0 * (np.abs(cents - cents.round()) > 0.01)
         return segment_sum(weights, stored.indptr)

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from bagwise.data.bags import Bags
+from bagwise.data.bags import Bags, find_long_ids, spell_ids
 from bagwise.data.checks import refuse_infinities
 from bagwise.data.convert import as_bags
 from bagwise.data.extras import NO_GROUPS, Groups
@@ -23,6 +23,9 @@ _GIVEN = "the groups given"
 
 def checked_bags(given: Any) -> BagSource:
     """Return packed bags with no infinite value. Bags on disk are checked as they are read."""
+    first = given[0] if isinstance(given, list) and given else None
+    if isinstance(first, pd.DataFrame) and (long := find_long_ids(first)):
+        given = [spell_ids(bag, long) if isinstance(bag, pd.DataFrame) else bag for bag in given]
     bags = as_bags(given)
     if not len(bags):
         raise InputError("Got no bags.")

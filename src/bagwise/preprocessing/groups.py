@@ -3,8 +3,9 @@
 A column makes groups by its name, by a patient's barcode in its values, or by its content.
 """
 
+import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
@@ -19,16 +20,15 @@ from bagwise.data.strings import Cells, as_strings, cells_of, contains, is_text,
 from bagwise.errors import listed
 from bagwise.preprocessing import id_names
 from bagwise.preprocessing.ids import parse_ids
+from bagwise.preprocessing.label_agreement import code_labels, measure_agreement
 from bagwise.preprocessing.parsing.dates import DATE
-
-#: The source of groups that the bags' own ids show.
-BAG_IDS = "the patient in the bag ids"
+from bagwise.preprocessing.parsing.identifiers import is_whole
 
 _FIRST_ROWS = 2000  # that clear most columns, whose rest is not read
 _FIRST_CELLS = 50
 _WIDE, _EDGE = 100, 10  # among more columns, only numbers this near an end may be unnamed ids
 _FEW_BAGS = 10  # that share an id, on average
-_FEWEST_IDS = 8
+_FEWEST_IDS = 8  # fewer values are a category, unless both their look and the labels say otherwise
 _PATIENT_IN_TEXT = (
     r"(?:^|[^A-Z0-9])(?P<patient>TCGA-[A-Z0-9]{2}-[A-Z0-9]{4}|GTEX-[A-Z0-9]{4,5}|C3[LN]-\d{5}"
     r"|(?:PATIENT|SUBJECT|SUB|DONOR|PARTICIPANT|CASE)-?\d+)(?:$|[^A-Z0-9])"
@@ -73,9 +73,9 @@ def find_groups(
 ) -> Search:
     """Search the bags' ids and the candidates for groups, beside those that are `known`."""
     search, known, count = Search(), list(known), len(ids)
-    if ids.dtype.kind in "OU":
-        barcodes = _find_patients(Candidate("", cells_of(ids), np.arange(count)), count)
-        search.sources |= {} if barcodes is None else {BAG_IDS: barcodes}
+    names = Candidate("", cells_of(ids), np.arange(count))
+    if (barcodes := _find_patients(names, count)) is not None:
+        search.sources["the patient in the bag ids"] = barcodes
     others = []
     for column in candidates:
         if (groups := _find_people(column, count)) is not None:
@@ -87,7 +87,9 @@ def find_groups(
     # The finest first: a coarser column may only repeat what that one says.
     for column, text in sorted(others, key=lambda pair: -len(pair[1].levels)):
         units = merge_groups([np.arange(count), *known, *search.sources.values()])
-        verdict = _judge_content(column, text, y, units)
+        verdict = "group" if _is_plainly_id(column, text, units) else ""
+        if not verdict and y is not None:
+            verdict = _judge_by_labels(column, text, y, units)
         if verdict == "group":
             _add(search, column.name, name_groups(text, np.arange(count), count))
         elif verdict == "unclear":
@@ -95,6 +97,10 @@ def find_groups(
                 f"Column {column.name!r} has {len(text.levels):,} values for {count:,} bags, and "
                 "bags that share a value tend to share their label, as one patient's samples do."
             )
+    if y is not None and (stems := _read_stems(names)) is not None:
+        units = merge_groups([np.arange(count), *known, *search.sources.values()])
+        if _judge_by_labels(names, stems, y, units) == "group":
+            search.sources["the start of the bag ids"] = name_groups(stems, names.owners, count)
     return search
 
 
@@ -208,24 +214,34 @@ def _may_hold_ids(column: Candidate) -> bool:
     if not (is_text(column.cells) or pa.types.is_integer(kind) or pa.types.is_floating(kind)):
         return False
     cells = column.cells[:_FIRST_ROWS]
-    if pa.types.is_floating(kind) and (np.asarray(cells[:_FIRST_CELLS]) % 1 > 0).any():
+    if pa.types.is_floating(kind) and not is_whole(np.asarray(cells[:_FIRST_CELLS])):
         return False
     codes = pd.factorize(cells.to_numpy(zero_copy_only=False))[0]
-    if _to_bags(codes, column.owners[:_FIRST_ROWS], column.owners.max(initial=0) + 1) is None:
+    if _to_bags(codes, pd.factorize(column.owners[:_FIRST_ROWS])[0], _FIRST_ROWS) is None:
         return False
     if id_names.is_category_name(column.name) or is_secret(column.name):
         return False
     first = as_strings(cells.drop_null()[:_FIRST_CELLS])
-    return 2 * matches(first, _NO_ID).sum() <= len(first)
+    if len(first) and id_names.is_category_name(re.sub(r"\d+", " ", first[0].as_py())):
+        return False  # such as SKU-0042 or batch7
+    return id_names.is_id_name(column.name) or 2 * matches(first, _NO_ID).sum() <= len(first)
 
 
 def _read_per_bag(column: Candidate, count: int) -> Text | None:
     """Return each bag's value, if bags have one each and some share theirs."""
     text = parse_ids(column.cells)
     codes = _to_bags(text.codes, column.owners, count)
-    if codes is None or not _FEWEST_IDS <= len(text.levels) < (codes >= 0).sum():
+    if codes is None or not 4 < len(text.levels) < (codes >= 0).sum():
         return None
     return Text(codes, text.levels)
+
+
+def _read_stems(ids: Candidate) -> Text | None:
+    """Return the bags' ids without their last part, P12 for P12_3, if that ties some together."""
+    if not is_text(ids.cells) or not matches(ids.cells[:_FIRST_CELLS], r".*\d.*[-_].+").any():
+        return None
+    stems = replace(ids, cells=pc.replace_substring_regex(ids.cells, r"[-_][^-_]*$", ""))
+    return _read_per_bag(stems, len(ids.cells)) if _may_hold_ids(stems) else None
 
 
 def _to_bags(codes: np.ndarray, owners: np.ndarray, count: int) -> np.ndarray | None:
@@ -237,60 +253,53 @@ def _to_bags(codes: np.ndarray, owners: np.ndarray, count: int) -> np.ndarray | 
     return per_bag if 20 * mixed <= (np.bincount(owners) > 1).sum() else None
 
 
-def _judge_content(column: Candidate, text: Text, y: np.ndarray | None, units: np.ndarray) -> str:
-    """Return "group", "unclear" or "" for a column with a value for each bag.
+def _is_coded(column: Candidate, text: Text) -> bool:
+    """Return whether a column is called an id, or holds codes that are more than numbers."""
+    if id_names.is_id_name(column.name):
+        return True
+    return not matches(text.levels, r"-?\d+").all() and matches(text.levels, _CODE).mean() >= 0.9
 
-    `units` are the groups so far. A leak needs bags that share a value to share their label too.
-    """
-    filled = text.codes[text.codes >= 0]
-    sizes = np.bincount(filled)
-    whole = matches(text.levels, r"-?\d+").all()
-    named = id_names.is_id_name(column.name)
-    id_like = named or (not whole and matches(text.levels, _CODE).mean() >= 0.9)
-    few = sizes.mean() <= _FEW_BAGS and sizes.max() <= max(2 * _FEW_BAGS, len(filled) / 20)
-    in_runs = np.count_nonzero(np.diff(filled)) < len(sizes)
-    if id_like and few and (not column.feature or in_runs or sizes.mean() <= 2):
-        joined = merge_groups([units, name_groups(text, np.arange(len(units)), len(units))])
-        if np.bincount(joined).max() <= max(len(units) / 4, np.bincount(units).max()):
-            return "group"
-    if y is None:
-        return ""
-    labels, classes = _code_labels(y)
+
+def _ties_few(sizes: np.ndarray) -> bool:
+    """Return whether values with so many bags each are many, and none is common."""
+    many = len(sizes) >= max(_FEWEST_IDS, sizes.sum() / _FEW_BAGS)
+    return many and sizes.max() <= max(2 * _FEW_BAGS, sizes.sum() / 20)
+
+
+def _count_runs(text: Text) -> int:
+    return np.count_nonzero(np.diff(text.codes[text.codes >= 0])) + 1
+
+
+def _is_plainly_id(column: Candidate, text: Text, units: np.ndarray) -> bool:
+    """Return whether the bags' values are groups whatever the labels. `units` are those so far."""
+    sizes = np.bincount(text.codes[text.codes >= 0])
+    no_category = not column.feature or _count_runs(text) == len(sizes) or sizes.mean() <= 2
+    if not (no_category and _ties_few(sizes) and _is_coded(column, text)):
+        return False
+    joined = merge_groups([units, name_groups(text, np.arange(len(units)), len(units))])
+    return np.bincount(joined).max() <= max(len(units) / 4, np.bincount(units).max())
+
+
+def _judge_by_labels(column: Candidate, text: Text, y: np.ndarray, units: np.ndarray) -> str:
+    """Return "group", "unclear" or "": a leak needs bags that share a value to share a label."""
+    sizes = np.bincount(text.codes[text.codes >= 0])
+    whole, named = matches(text.levels, r"-?\d+").all(), id_names.is_id_name(column.name)
+    coded, few, in_runs = _is_coded(column, text), _ties_few(sizes), _count_runs(text) == len(sizes)
+    labels, classes = code_labels(y)
     rows = pd.DataFrame({"value": text.codes, "unit": units, "label": labels})
     rows = rows[(text.codes >= 0) & ~np.isnan(labels)].drop_duplicates(["value", "unit"])
     if whole:
         rows["value"] = np.asarray(text.levels.cast(pa.float64()))[rows["value"]]
     rows = rows.sort_values("value", kind="stable")
     labels, same = rows["label"].to_numpy(), np.diff(rows["value"]) == 0
-    agreement, z = _measure_agreement(labels, same, classes)
-    if z < (3 if id_like else 4) or len(sizes) <= 2 * classes:
+    agreement, z = measure_agreement(labels, same, classes)
+    if z < (4 if whole and not named else 3) or (len(sizes) <= 2 * classes and not named):
         return ""
-    if id_like and few:
+    if coded and few:
         return "group" if agreement >= 0.8 else "unclear" if agreement >= 0.3 else ""
-    if whole and not named and not in_runs and _measure_agreement(labels, ~same, classes)[0] > 0.4:
+    if coded:
+        return "unclear" if agreement >= 0.7 else ""
+    if whole and not in_runs and measure_agreement(labels, ~same, classes)[0] > 0.4:
         return ""  # a measurement: near values have like labels too
-    return "unclear" if agreement >= 0.9 and (id_like or few) else ""
-
-
-def _code_labels(y: np.ndarray) -> tuple[np.ndarray, int]:
-    """Return codes and the number of classes, or ranks and 0. A missing label is NaN."""
-    frame = pd.DataFrame(y).infer_objects()
-    codes = frame.groupby(list(frame), sort=False).ngroup()
-    if frame.shape[1] == 1 and frame[0].dtype.kind in "iuf" and codes.max() >= 20:
-        return frame[0].rank().to_numpy(np.float64), 0
-    return codes.to_numpy(np.float64), int(np.nan_to_num(codes.max())) + 1
-
-
-def _measure_agreement(labels: np.ndarray, pairs: np.ndarray, classes: int) -> tuple[float, float]:
-    """Return how alike the marked neighbours' labels are, from 0 (chance) to 1, and its z-score."""
-
-    def differ(labels: np.ndarray) -> np.ndarray:
-        return np.diff(labels) != 0 if classes else np.diff(labels) ** 2
-
-    if not pairs.any():
-        return 0.0, 0.0
-    chance = differ(np.random.default_rng(0).choice(labels, 4000))
-    if not chance.std():
-        return 0.0, 0.0
-    gain = chance.mean() - differ(labels)[pairs].mean()
-    return gain / chance.mean(), gain / chance.std() * np.sqrt(pairs.sum())
+    many = few or len(sizes) >= max(2 * _FEW_BAGS, sizes.mean())
+    return "unclear" if many and agreement >= 0.8 else ""

@@ -10,12 +10,14 @@ import pyarrow.compute as pc
 from bagwise.data.bags import refuse_rounded_ids
 from bagwise.data.nodes import Text
 from bagwise.data.source import BagSource
-from bagwise.data.strings import Cells, cells_of, is_text, matches, respelled
+from bagwise.data.strings import Cells, as_strings, cells_of, contains, is_text, matches, respelled
 from bagwise.errors import InputError, listed
 from bagwise.preprocessing.parsing.cells import text_of
 
 #: What a table may put around a slide's name.
 FOLDER_OR_ENDING = r"(?i)^.*[/\\]|\.(h5|hdf5|pt|npy|svs|tiff?|ndpi|mrxs|scn|vms|vmu|bif|czi|dcm)$"
+# How pandas, R and spreadsheets write a whole number that they hold as a float.
+_FLOAT_SPELLING = r"-?(0|[1-9]\d*)\.0|[1-9](\.\d+)?[eE]\+\d\d"
 
 
 def parse_ids(cells: Cells, where: str = "", *, literal: bool = False) -> Text:
@@ -26,12 +28,16 @@ def parse_ids(cells: Cells, where: str = "", *, literal: bool = False) -> Text:
     if where and pa.types.is_floating(cells.type):
         refuse_rounded_ids(np.asarray(cells), where)
     text = text_of(cells, literal=literal)
-    if not is_text(cells) or not pc.any(pc.match_substring(text.levels, ".")).as_py():
+    if not is_text(cells) or not (floats := matches(text.levels, _FLOAT_SPELLING)).any():
         return text
-    if where and (spelt := matches(text.levels, r"\d\.\d+[eE]\+\d\d")).any():
-        refuse_rounded_ids(np.asarray(text.levels.filter(spelt).cast(pa.float64())), where, True)
-    whole = matches(text.levels, r"-?\d+|-?(0|[1-9]\d*)\.0").all()
-    return respelled(text, strip_point_zero) if whole else text
+    numbers = np.asarray(text.levels.filter(floats).cast(pa.float64()))
+    if where:  # a spreadsheet keeps six digits of a number that it shows with an exponent
+        cut = contains(text.levels.filter(floats), r"\..*[eE]") & (numbers >= 1e11)
+        refuse_rounded_ids(numbers, where, cut)
+    if (numbers % 1).any() or not matches(text.levels.filter(~floats), r"-?\d+").all():
+        return text
+    whole = as_strings(pa.array(numbers)).cast(text.levels.type)
+    return respelled(text, lambda levels: pc.replace_with_mask(levels, pa.array(floats), whole))
 
 
 def strip_point_zero(cells: Cells) -> Cells:
