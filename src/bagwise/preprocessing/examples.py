@@ -120,7 +120,8 @@ def _settle_groups(
             sources[repr(given)] = name_groups(parse_ids(column.cells), column.owners, len(bags))
             columns.append(given)
         if repr(given) not in sources:
-            hint = did_you_mean(given, [NO_GROUPS, *(column.name for column in candidates)])
+            found = [source.strip("'") for source in sources if source.startswith("'")]
+            hint = did_you_mean(given, [NO_GROUPS, *found, *(one.name for one in candidates)])
             raise InputError(f"The bags have no column {given!r} for groups. {hint}")
     elif given is not None:
         if (missing := pd.isna(given)).any():

@@ -82,7 +82,7 @@ def find_groups(
             _add(search, column.name, groups)
         elif (groups := _find_patients(column, count)) is not None:
             _add(search, column.name, groups, f"the patient in {column.name!r}")
-        elif _may_hold_ids(column) and (text := _read_per_bag(column, count)) is not None:
+        elif _may_hold_ids(column, count) and (text := _read_per_bag(column, count)) is not None:
             others.append((column, text))
     # The finest first: a coarser column may only repeat what that one says.
     for column, text in sorted(others, key=lambda pair: -len(pair[1].levels)):
@@ -208,7 +208,7 @@ def _find_people(column: Candidate, count: int) -> np.ndarray | None:
     return groups if _ties_bags(groups) and (studied or values > 1) else None
 
 
-def _may_hold_ids(column: Candidate) -> bool:
+def _may_hold_ids(column: Candidate, count: int) -> bool:
     """Screen a column by its name and first rows."""
     kind = column.cells.type
     if not (is_text(column.cells) or pa.types.is_integer(kind) or pa.types.is_floating(kind)):
@@ -221,6 +221,9 @@ def _may_hold_ids(column: Candidate) -> bool:
         return False
     if id_names.is_category_name(column.name) or is_secret(column.name):
         return False
+    if not is_text(cells):  # plain numbers count only if they are many
+        fewest = min(count / _FEW_BAGS, count**0.5)
+        return id_names.is_id_name(column.name) or len(column.cells.unique()) >= fewest
     first = as_strings(cells.drop_null()[:_FIRST_CELLS])
     if len(first) and id_names.is_category_name(re.sub(r"\d+", " ", first[0].as_py())):
         return False  # such as SKU-0042 or batch7
@@ -241,7 +244,7 @@ def _read_stems(ids: Candidate) -> Text | None:
     if not is_text(ids.cells) or not matches(ids.cells[:_FIRST_CELLS], r".*\d.*[-_].+").any():
         return None
     stems = replace(ids, cells=pc.replace_substring_regex(ids.cells, r"[-_][^-_]*$", ""))
-    return _read_per_bag(stems, len(ids.cells)) if _may_hold_ids(stems) else None
+    return _read_per_bag(stems, len(ids.cells)) if _may_hold_ids(stems, len(ids.cells)) else None
 
 
 def _to_bags(codes: np.ndarray, owners: np.ndarray, count: int) -> np.ndarray | None:
@@ -267,7 +270,7 @@ def _ties_few(sizes: np.ndarray) -> bool:
 
 
 def _count_runs(text: Text) -> int:
-    return np.count_nonzero(np.diff(text.codes[text.codes >= 0])) + 1
+    return int(np.count_nonzero(np.diff(text.codes[text.codes >= 0]))) + 1
 
 
 def _is_plainly_id(column: Candidate, text: Text, units: np.ndarray) -> bool:

@@ -10,7 +10,7 @@ def _set_of(text: str) -> frozenset[str]:
 
 
 #: Words that can only mean whom a bag came from.
-PATIENTS = _set_of("patient participant donor proband person individual volunteer paciente mrn")
+PATIENTS = _set_of("patient participant donor proband person individual volunteer paciente")
 #: Words that mean the same in a study, but may also head a category: an e-mail's subject.
 SUBJECTS = _set_of("subject subj usubj case pat pt animal mouse rat")
 _OTHER_PEOPLE = _set_of(
@@ -19,7 +19,8 @@ _OTHER_PEOPLE = _set_of(
 )
 _PEOPLE = PATIENTS | SUBJECTS | _OTHER_PEOPLE
 _IDS = _set_of("id ids identifier uid uuid guid barcode submitter key hash pseudonym ref reference")
-_LABELS = _set_of("no nr num number name code")
+_LABELS = _set_of("no nr num number name code anon anonymous hashed masked original source unique")
+_PERSONAL_IDS = {"mrn", "medical record", "nhs", "hospital number", "ssn"}
 _CATEGORIES = _set_of(
     "product item sku article upc ean asin isbn brand category class type kind genre tag topic "
     "model version plan tariff campaign coupon promo promotion channel status state stage grade "
@@ -40,12 +41,14 @@ def find_person_word(name: str) -> tuple[str, bool]:
     """
     said = _split(name)
     rest = [word for word in said if word not in _IDS | _LABELS]
+    if {" ".join(said), " ".join(rest), *rest[-1:]} & _PERSONAL_IDS:
+        return "patient", True
     last = rest[-1] if rest else ""
     if _IDS & set(said) and last.removesuffix("s") in _PEOPLE:
         return last.removesuffix("s"), True
     # Other words before a bare one make it a fact about the person: is_donor, cost_per_patient.
     own = set(_split(name.rpartition(".")[2])) - _LABELS
-    return (last, last == "mrn") if last in _PEOPLE and own <= {last} else ("", False)
+    return (last, False) if last in _PEOPLE and own <= {last} else ("", False)
 
 
 def is_id_name(name: str) -> bool:
@@ -67,7 +70,8 @@ def is_category_name(name: str) -> bool:
 def _split(name: str) -> list[str]:
     """Split a name into words, also where they run together, as in USUBJID."""
     said = []
-    for word in words(name):
+    # pandas marks a column that a merge or a header repeats.
+    for word in words(re.sub(r"(?i)(?<=id)(_[xy]|\.\d)$", "", name)):
         glued = re.fullmatch(r"(.+?)(u?u?id|no|nr|num|number|name|code)", word)
         if word.endswith("id") and word[:-2] in _PEOPLE | _CATEGORIES:
             said += [word[:-2], "id"]
