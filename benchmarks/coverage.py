@@ -123,6 +123,21 @@ def simulate(name, design, signal, count, runs, seed=0):
     return found.groupby(level=0, sort=False).agg(how).assign(truth=truth)
 
 
+def print_tables(table):
+    def average(part, column, *across):
+        return part.groupby(["task", "measure", *across])[column].mean().unstack()
+
+    tables = {}
+    for across in ("bags", "design"):
+        least = average(table, "coverage", across, "signal").min(axis=1)
+        tables[f"Coverage by {across}, the lower of noise's and the signal's"] = least.unstack()
+    usual = table.query("design == 'default' and signal == 1")
+    tables["Median width, with default folds on a signal"] = average(usual, "width", "bags")
+    tables["Beats its baseline on noise"] = average(table.query("signal == 0"), "beats", "bags")
+    for title, wide in tables.items():
+        print(title, wide.to_string(float_format="{:.2f}".format), sep="\n", end="\n\n")
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runs", type=int, default=200)
@@ -139,20 +154,7 @@ def main():
     )
     if given.csv:
         table.to_csv(given.csv, float_format="%.3f")
-    for title, part, column, across, how in (
-        ("Least coverage", table, "coverage", "design", "min"),
-        ("Least coverage", table, "coverage", "bags", "min"),
-        ("Median width, on a signal", table.query("signal == 1"), "width", "bags", "median"),
-        (
-            "Most often above the baseline on noise",
-            table.query("signal == 0"),
-            "beats",
-            "bags",
-            "max",
-        ),
-    ):
-        wide = part.pivot_table(column, ["task", "measure"], across, how, sort=False)
-        print(title, wide.to_string(float_format="{:.2f}".format), sep="\n", end="\n\n")
+    print_tables(table)
 
 
 if __name__ == "__main__":

@@ -1,7 +1,7 @@
 """Figures, baselines, intervals and verdicts hold on few bags."""
 
 import runpy
-from itertools import permutations
+from itertools import combinations, permutations
 from pathlib import Path
 
 import numpy as np
@@ -157,3 +157,11 @@ def test_random_test_sets_of_two_bags_are_pooled_together():
     result = score(Ridge(), features, y, cv=ShuffleSplit(20, test_size=2, random_state=0))
     expected = metrics.r2_score(result.truth, result.answers)
     assert result.summary.loc["r2", "mean"] == pytest.approx(expected)
+
+
+def test_a_rare_class_seldom_tells_two_useless_rankings_apart():
+    y, model = (np.arange(40) < 4).astype(int), LogisticRegression()
+    results = [score(model, noise(40, seed), y) for seed in range(7)]
+    pairs = combinations(results, 2)
+    chances = [compare({"a": a, "b": b}, "roc_auc").table["p_value"].min() for a, b in pairs]
+    assert np.mean(np.array(chances) < 0.05) <= 0.05

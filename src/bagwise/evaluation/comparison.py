@@ -140,15 +140,15 @@ def compare(results: Mapping[str, CrossValidation], measure: str | None = None) 
     table = table[["mean", "low", "high"]].sort_values("mean", ascending=sign < 0, kind="stable")
     if len(first.scores) < 2 or table["mean"].isna().any():
         return Comparison(measure, metric.title, table.assign(rank=np.nan, p_value=np.nan), None)
-    folds = sign * pd.DataFrame({name: _score_folds(r, measure) for name, r in results.items()})
+    found = {name: _gather_predictions(result) for name, result in results.items()}
+    folds = sign * pd.DataFrame({name: one.score_folds(measure) for name, one in found.items()})
     gaps = folds.rsub(folds[table.index[0]], axis=0)
     overlap = first.scores["test_bags"].mean() / first.scores["train_bags"].mean()
     error = (gaps.std() * np.sqrt(1 / len(folds) + overlap)).clip(lower=1e-12)
     if metric.is_proportion:
         # Tiny folds can all show the same gap. A gap of k bags is still unsure by √k of them.
-        error = error.clip(
-            lower=np.sqrt(gaps.mean().abs() / first.predictions["position"].nunique())
-        )
+        trials = found[table.index[0]].limit_trials(measure)
+        error = error.clip(lower=np.sqrt(gaps.mean().abs() / trials))
     chance = 2 * stats.t.sf(gaps.mean().abs() / error, len(folds) - 1)
     pairs = len(results) * (len(results) - 1) / 2
     ranking = rank_methods(folds)
@@ -157,7 +157,6 @@ def compare(results: Mapping[str, CrossValidation], measure: str | None = None) 
     return Comparison(measure, metric.title, table, ranking)
 
 
-def _score_folds(result: CrossValidation, name: str) -> np.ndarray:
+def _gather_predictions(result: CrossValidation) -> OutOfFold:
     places = (result.predictions[column].to_numpy() for column in ("fold", "repeat", "position"))
-    found = OutOfFold(result.task_, result.truth, result.answers, result.outputs, *places)
-    return found.score_folds(name)
+    return OutOfFold(result.task_, result.truth, result.answers, result.outputs, *places)

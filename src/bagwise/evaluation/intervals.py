@@ -69,8 +69,7 @@ class OutOfFold:
         for at, name in enumerate(self.means.index):
             metric = self.task.metrics[name]
             cases = (called if metric.of_answers else trials).get(name, units)
-            if name in self._within_folds:
-                cases = min(cases, self._within_folds[name][1] / (self.repeats.max() + 1))
+            cases = min(cases, self.limit_trials(name))
             intervals[name] = _find_interval(metric, self.means[name], margin[at], max(cases, 1))
         self.task.widen_intervals(intervals, first._predictions, first.folds, units)
         bounds = np.array([self.task.metrics[name].bounds for name in intervals]).T
@@ -104,6 +103,11 @@ class OutOfFold:
             each = [self._take(rows) for rows in _rows_by(self.repeats)]
             values = pd.concat([one._leave_out(one.folds)[name] for one in each])
         return (values - values.mean()).fillna(0).to_numpy() + self.means[name]
+
+    def limit_trials(self, name: str) -> float:
+        """Return the most trials that a metric can be worth, in one repeat of these folds."""
+        trials = self._within_folds[name][1] if name in self._within_folds else len(self.truth)
+        return trials / (self.repeats.max() + 1)
 
     @property
     def _predictions(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -50,7 +50,7 @@ def widen_intervals(
     # Another sample has other class shares, which can turn all of a weak model's answers.
     shares = events.mean(axis=0).clip(_LEAST_SHARE, 1 - _LEAST_SHARE)
     moved = truth.ndim == 2 or np.arange(len(shares)) == shares.argmax()
-    lifts = np.exp(np.minimum(2 / np.sqrt(units * shares * (1 - shares)), _MOST_LEAN) * moved)
+    lifts = np.exp(np.minimum(3 / np.sqrt(units * shares * (1 - shares)), _MOST_LEAN) * moved)
     leaning = [
         task.evaluate(truth, task.truth(task.decide(outputs, each)), outputs)
         for each in (lifts, 1 / lifts)
@@ -71,7 +71,7 @@ def widen_intervals(
     noise = luck["calibration_error"] * np.sqrt(len(truth) / units)
     gaps = intervals["calibration_error"]
     gaps.low -= noise + max(plain["calibration_error"] - level["calibration_error"], 0)
-    gaps.high = np.maximum(gaps.high, 1.5 * noise)
+    gaps.high = np.maximum(gaps.high, noise) + noise / 2
 
 
 def expect_average_precision(shares: np.ndarray, bags: int) -> np.ndarray:

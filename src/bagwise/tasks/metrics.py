@@ -59,7 +59,7 @@ CLASS_METRICS = {
     "precision": Metric("precision", pooled_below=np.inf, of_answers=True),
     "roc_auc": Metric("ROC AUC", ranks=True),
     "pr_auc": Metric("PR AUC", ranks=True, pooled_below=np.inf),
-    "log_loss": Metric("log loss", lower_is_better=True, bounds=(0, np.inf), unseen=3),
+    "log_loss": Metric("log loss", lower_is_better=True, bounds=(0, np.inf), unseen=5),
     "calibration_error": Metric("calibration error", True, pooled_below=np.inf, unseen=3),
 }
 
