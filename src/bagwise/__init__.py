@@ -18,6 +18,7 @@ _HOMES = {
     "RIEClassifier": "estimators.neural.rie",
     "RIERegressor": "estimators.neural.rie",
     "cross_validate": "evaluation.cross_validation",
+    "forcing": "preprocessing.check.forcing",
     "keeping": "training.checkpoints",
     "load": "estimators.base",
     "make_model": "estimators.registry",

@@ -64,6 +64,7 @@ def test_a_held_out_bag_never_changes_its_folds_model(name, huge):
     # which changes how its sums are rounded.
     rounding = 1e-5 if np.isnan(huge) else 0
     assert_allclose(output(after[0], NEW), output(before[0], NEW), atol=rounding, rtol=0)
+    assert after[0].check(bags[1:]).equals(before[0].check(bags[1:]))
     assert not all(
         np.array_equal(output(a, [*NEW, *BAGS]), output(b, [*NEW, *BAGS]))
         for a, b in zip(after[1:], before[1:], strict=True)
@@ -90,7 +91,8 @@ def test_labels_come_back_as_given(name, labels):
 def test_probabilities_of_bags_and_instances_sum_to_one(name):
     bags, y = planted_bags(24, width=4, classes=3)
     model = ESTIMATORS[name]().fit(bags, y)
-    instances = model.predict_instances([*NEW, np.empty((0, 4))])
+    with bw.forcing():
+        instances = model.predict_instances([*NEW, np.empty((0, 4))])
     assert [part.shape for part in instances] == [(len(bag), 3) for bag in [*NEW, []]]
     for probabilities in (model.predict_proba(NEW), np.vstack(instances)):
         assert (probabilities >= 0).all()
@@ -105,7 +107,29 @@ def test_awkward_bags_train_and_predict_finitely(name):
     model = ESTIMATORS[name]().fit(bags, Y)
     assert np.isfinite(output(model, bags)).all()
     assert np.isfinite(output(model, [bags[1]])).all()
-    assert np.isfinite(output(fitted(name), [NEW[0][:0], NEW[1] * np.nan])).all()
+    with bw.forcing():
+        assert np.isfinite(output(fitted(name), [NEW[0][:0], NEW[1] * np.nan])).all()
+
+
+@every
+def test_bags_that_cannot_be_judged_are_refused(name):
+    model, bags = fitted(name), [NEW[0], NEW[1][:0], NEW[2] * np.nan, NEW[3] * 0, NEW[4] * 1e3]
+    assert model.check(NEW).empty
+    assert model.check(bags)["bag"].tolist() == [1, 2, 3, 4]
+    methods = [
+        "predict",
+        "predict_proba",
+        "predict_instances",
+        "explain",
+        "transform",
+        "kneighbors",
+    ]
+    for method in (getattr(model, one) for one in methods if hasattr(model, one)):
+        with pytest.raises(bw.InputError, match=r"'1'.*no rows.*'2'.*missing.*'3'.*zero"):
+            method(bags)
+        with pytest.raises(bw.InputError, match=r"7 of 7 bags .* far .* in 'x2'\."):
+            method([bag * [1, 1, 1e3, 1] for bag in NEW])
+    assert np.isfinite(output(model, bags[::4])).all()
 
 
 @every

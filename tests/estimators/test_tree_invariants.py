@@ -35,7 +35,11 @@ def test_order_held_out_records_and_saving_change_nothing(name, tmp_path):
     assert_array_equal(output(again, RECORDS), expected)
     assert_allclose(output(model, [reversed_throughout(r) for r in RECORDS]), expected, atol=1e-4)
     assert_allclose(output(model, RECORDS[7:8]), expected[7:8], atol=1e-4)
-    assert np.isfinite(output(model, [{}, other[0], {"parts": []}])).all()
+    awkward = [{}, other[0], {"parts": []}]
+    with pytest.raises(bw.InputError, match=r"'0'.*missing.*'2'.*empty lists"):
+        output(model, awkward)
+    with bw.forcing():
+        assert np.isfinite(output(model, awkward)).all()
     model.save(tmp_path / "m")
     for copied in (bw.load(tmp_path / "m"), pickle.loads(pickle.dumps(model))):
         assert_array_equal(output(copied, RECORDS), expected)

@@ -6,13 +6,16 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from bagwise.cli import files, models, options
 from bagwise.cli.options import Data, Output, option
+from bagwise.cli.predict import Force
 from bagwise.cli.terminal import say, show, show_json
 from bagwise.errors import InputError, listed
 from bagwise.report.wording import TITLES
 
 if TYPE_CHECKING:
     from bagwise.data.dataset import Dataset
+    from bagwise.data.source import BagSource
     from bagwise.evaluation.embedding import ScoredEmbedding
+    from bagwise.preprocessing.check.findings import Findings
 
 _LOSSES = "cpc, triplet, magnet, classification or mean. With labels triplet, else cpc."
 
@@ -29,6 +32,7 @@ class Job:
     loss: Annotated[str | None, option("LOSS", _LOSSES)] = None
     save: Annotated[str | None, option("MODEL", "Also write the fitted model.")] = None
     using: Annotated[str | None, option("MODEL", "Apply a saved model, and train none.")] = None
+    force: Force = False
     reading: options.DataOptions
     training: options.ModelOptions
     running: options.RunOptions
@@ -78,6 +82,12 @@ class Job:
         found.model.reading_ = dataset.options
         return dataset, found
 
+    def check(self, model: Any, bags: "BagSource") -> "Findings":
+        """Check the bags if the model is a saved one. Else they are its own training bags."""
+        from bagwise.preprocessing.check.findings import Findings
+
+        return files.check_new_bags(model, bags, self.force) if self.using else Findings.none(bags)
+
     def finish(
         self, table: Any, what: str, found: "ScoredEmbedding", facts: dict[str, Any], *lines: str
     ) -> None:
@@ -103,12 +113,16 @@ def embed(job: Job) -> None:
     """Write a vector for each bag, such that similar bags lie close."""
     with job.running.applied():
         dataset, found = job.load_or_fit("transform")
+        problems = job.check(found.model, dataset.bags)
         points = found.model.transform(dataset.bags)
 
     import pandas as pd
 
+    from bagwise.cli.tables import mark_problems
+
     table = pd.DataFrame(points).add_prefix("e")
     table.insert(0, "bag", dataset.bags.ids)
+    table = mark_problems(table, problems)
     job.finish(table, "embeddings", found, {"bags": len(table), "width": points.shape[1]})
 
 
@@ -121,15 +135,24 @@ def cluster(
     job: ReportedJob,
 ) -> None:
     """Put each bag in a cluster, and say what sets each cluster apart."""
+    import numpy as np
     import pandas as pd
 
+    from bagwise.cli.tables import mark_problems
     from bagwise.estimators.embedding.clusterer import BagClusterer
     from bagwise.evaluation.clustering import SILHOUETTE_BAGS, silhouette
 
     unfitted = BagClusterer(clusters, method=method, random_state=job.training.seed)
     with job.running.applied():
         dataset, found = job.load_or_fit("describe", unfitted)
-        model, bags = copy.copy(found.model), dataset.bags
+        model, ids = copy.copy(found.model), dataset.bags.ids
+        problems = job.check(model, dataset.bags)
+        if not (usable := ~problems.unusable).any():
+            raise InputError("No bag is left to cluster. To go on all the same, give --force.")
+        if not usable.all():
+            y = None if dataset.y is None else dataset.y[usable]
+            dataset = replace(dataset, bags=dataset.bags[usable], y=y, coords=None)
+        bags = dataset.bags
         if job.using:
             model.labels_, model.clusters_ = model.predict(bags), model.describe(bags)
         sample = slice(None, None, -(-len(bags) // SILHOUETTE_BAGS))
@@ -146,7 +169,9 @@ def cluster(
         apart = ", ".join(f"{feature} {gap:+.1f} sd" for feature, gap in profile["features"][:3])
         lines.append(f"{name}: {profile['size']:,} bags, such as {listed(profile['typical'][:3])}")
         lines += [f"    {apart}"] * bool(apart)
-    table = pd.DataFrame({"bag": bags.ids, "cluster": model.labels_})
+    labels = np.zeros(len(ids), int)
+    labels[usable] = model.labels_
+    table = mark_problems(pd.DataFrame({"bag": ids, "cluster": labels}), problems)
     facts = {"bags": len(table), "silhouette": score, "clusters": profiles}
     job.finish(table, "bags' clusters", found, facts, *lines)
 
@@ -163,6 +188,7 @@ def neighbors(
     import numpy as np
     import pandas as pd
 
+    from bagwise.cli.tables import mark_problems
     from bagwise.estimators.embedding.neighbors import BagNeighbors
 
     unfitted = BagNeighbors(count, random_state=job.training.seed)
@@ -170,6 +196,7 @@ def neighbors(
         dataset, found = job.load_or_fit("kneighbors", unfitted, query)
         model, ids = found.model, dataset.bags.ids
         asked = _positions(dataset, query)
+        problems = job.check(model, dataset.bags[asked] if query else dataset.bags)
         count = max(1, min(count, len(model.ids_) - (not job.using)))
         if job.using:
             distances, nearest = model.kneighbors(dataset.bags[asked], count)
@@ -178,6 +205,7 @@ def neighbors(
     table = pd.DataFrame({"bag": ids[asked].repeat(count)})
     table["rank"] = np.tile(np.arange(1, count + 1), len(asked))
     table["neighbor"], table["distance"] = model.ids_[nearest.ravel()], distances.ravel().round(6)
+    table = mark_problems(table, problems, np.arange(len(asked)).repeat(count))
     facts = {"bags": len(ids), "neighbors": table.to_dict("records") if job.json else None}
     job.finish(table, "neighbours", found, facts)
 

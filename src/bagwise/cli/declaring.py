@@ -16,6 +16,7 @@ from typer.models import OptionInfo
 from bagwise import progress
 from bagwise.cli.terminal import bars, say
 from bagwise.errors import InputError
+from bagwise.preprocessing.check.forcing import forcing
 
 _FAILED, _INTERRUPTED = 1, 130
 _LESS_MEMORY = (
@@ -60,7 +61,8 @@ def _call(function: Any, given: dict[str, Any]) -> Any:
 def _run_reporting_errors(work: Callable[[], None]) -> None:
     """Do a command's work, and turn each expected failure into one line and an exit status."""
     try:
-        with progress.listening(bars()), warnings.catch_warnings():
+        # A command that applies a saved model checks its bags once, by `files.check_new_bags`.
+        with progress.listening(bars()), warnings.catch_warnings(), forcing():
             warnings.showwarning = lambda message, *_, **__: say(f"Warning: {message}")
             return work()
     except KeyboardInterrupt:

@@ -16,6 +16,8 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from bagwise.data.dataset import Dataset
+    from bagwise.data.source import BagSource
+    from bagwise.preprocessing.check.findings import Findings
 
 #: The options that take columns out of the features, which then need no mention.
 _ROLES = ("bag", "label", "group", "id", "split", "time", "drop")
@@ -26,6 +28,7 @@ def read_data(data: str, options: DataOptions, model: Any = None, quiet: bool = 
     import numpy as np
 
     from bagwise import datasets
+    from bagwise.io.formats.slide_bags import SlideBags
     from bagwise.io.read import read
     from bagwise.preprocessing.parsing.names import path_key
 
@@ -38,6 +41,8 @@ def read_data(data: str, options: DataOptions, model: Any = None, quiet: bool = 
         dataset = read(data, **given)
     else:
         dataset = read(data, **(getattr(model, "reading_", {}) | given), for_model=True)
+    if model is None and isinstance(dataset.bags, SlideBags):
+        dataset.notes += dataset.bags.describe_faults()
     if not quiet:
         bags = dataset.bags
         say(f"Read {len(bags):,} bags of {bags.sizes.sum():,} instances ({dataset.format}).")
@@ -48,6 +53,18 @@ def read_data(data: str, options: DataOptions, model: Any = None, quiet: bool = 
             say(f"Not features: {listed(unasked)}. `bagwise inspect` says why; --keep overrides.")
         say(*dataset.notes)
     return dataset
+
+
+def check_new_bags(model: Any, bags: "BagSource", force: bool) -> "Findings":
+    """Say which bags a saved model cannot judge. Unless `force`, stop where most are such."""
+    found = model.examine(bags)
+    if found.stops and not force:
+        reasons = " ".join([*found.stops, *found.describe_unusable()])
+        raise InputError(f"{reasons} To go on all the same, give --force.")
+    say(*found.stops, *found.describe_unusable(), *found.describe_unusual(), style="yellow")
+    if force:
+        found.unusable[:] = False
+    return found
 
 
 def check_outputs(

@@ -10,6 +10,8 @@ from bagwise.cli.options import DataOptions, RunOptions, flag, option
 from bagwise.cli.terminal import say
 from bagwise.errors import InputError
 
+Force = Annotated[bool, flag("--force", "Also answer for bags that a saved model cannot judge.")]
+
 
 def predict(
     model: Annotated[str, typer.Argument(metavar="MODEL", help="A file that `fit` wrote.")],
@@ -24,6 +26,7 @@ def predict(
     ] = False,
     threshold: options.Threshold = None,
     report: options.Report = None,
+    force: Force = False,
     reading: DataOptions,
     device: options.Device = "auto",
     running: RunOptions,
@@ -31,6 +34,7 @@ def predict(
     """Predict each bag with a saved model.
 
     The data is read as the model's training data was. Options given here take the place of those.
+    A bag with no usable value gets empty cells, and a `problem` column says why.
     """
     if explain and not instances:
         raise InputError("--explain adds columns to the table of instances: give --instances FILE.")
@@ -38,7 +42,7 @@ def predict(
         raise InputError("Only one table can go to standard output: give -o a file.")
     files.check_outputs(data, reading, tables=[output, instances], report=report, inputs=[model])
 
-    from bagwise.cli.tables import bag_table, instance_table
+    from bagwise.cli.tables import bag_table, instance_table, mark_problems
     from bagwise.estimators.base import load
     from bagwise.estimators.predictor import Predictor
     from bagwise.tasks.registry import restore_choices
@@ -59,14 +63,18 @@ def predict(
     names = getattr(fitted, "reporting_", {}).get("label_names", dataset.label_names)
     dataset = replace(dataset, label_names=tuple(names))
     with running.applied():
+        found = files.check_new_bags(fitted, dataset.bags, force)
         answers, outputs = task.predict(fitted, dataset.bags, threshold)
-        scored = instance_table(fitted, dataset, explain) if instances else None
+        scored = instance_table(fitted, dataset, explain, found) if instances else None
     if scored is not None:
         files.write_result(scored, instances, "instance scores")
     if report:
         from bagwise.report.pages import prediction_page
 
         chosen = {"positive": task.positive, "threshold": threshold, "outputs": outputs}
-        page = prediction_page(fitted, dataset, title=files.title_of(data), **chosen)
+        page = prediction_page(
+            fitted, dataset, title=files.title_of(data), findings=found, **chosen
+        )
         files.write_page(page, report)
-    files.write_result(bag_table(task, dataset, answers, outputs), output, "predictions")
+    table = mark_problems(bag_table(task, dataset, answers, outputs), found)
+    files.write_result(table, output, "predictions")

@@ -1,4 +1,6 @@
-"""The tables that `predict` writes."""
+"""The tables that `predict` writes, and the marks on bags that have a problem."""
+
+from copy import copy
 
 import numpy as np
 import pandas as pd
@@ -7,7 +9,29 @@ from bagwise.data.dataset import Dataset
 from bagwise.data.nodes import ranges
 from bagwise.estimators.explain import contributions
 from bagwise.estimators.predictor import Predictor
+from bagwise.preprocessing.check.findings import Findings
 from bagwise.tasks.base import Columns, Task
+
+#: The columns that say which bag or instance a row is about.
+_PLACES = ("bag", "instance", "row", "slide", "x", "y")
+
+
+def mark_problems(
+    table: pd.DataFrame, found: Findings, owners: np.ndarray | None = None
+) -> pd.DataFrame:
+    """Empty the results of unusable bags, and add `problem` if any bag has one.
+
+    `owners` gives the position of each row's bag. By default there is a row for each bag.
+    """
+    if pd.isna(found.problems).all():
+        return table
+    owners = np.arange(len(table)) if owners is None else owners
+    if (unusable := found.unusable[owners]).any():
+        results = table.drop(columns=list(_PLACES), errors="ignore")
+        # Whole numbers and booleans must stay so beside an empty cell.
+        exact = results.select_dtypes(["integer", "bool"]).convert_dtypes()
+        table = table.assign(**results.assign(**exact).apply(lambda cells: cells.mask(unusable)))
+    return table.assign(problem=found.problems[owners])
 
 
 def bag_table(task: Task, data: Dataset, answers: np.ndarray, outputs: np.ndarray) -> pd.DataFrame:
@@ -15,7 +39,9 @@ def bag_table(task: Task, data: Dataset, answers: np.ndarray, outputs: np.ndarra
     return pd.DataFrame({"bag": data.bags.ids} | columns)
 
 
-def instance_table(model: Predictor, dataset: Dataset, explain: bool) -> pd.DataFrame:
+def instance_table(
+    model: Predictor, dataset: Dataset, explain: bool, found: Findings
+) -> pd.DataFrame:
     """Tabulate the instances in the source's order; in nested bags, each item of a list."""
     bags, task = dataset.bags, model.task_
 
@@ -23,15 +49,19 @@ def instance_table(model: Predictor, dataset: Dataset, explain: bool) -> pd.Data
         return task.output_columns(title, _shorten(task, values), dataset.label_names)
 
     if contributions.is_nested(bags):
-        long, width = model.explain(bags), max(len(task.classes), 1)
+        numbered = copy(bags)  # since ids need not be distinct
+        numbered.ids = np.arange(len(bags))
+        long, width = model.explain(numbered), max(len(task.classes), 1)
         shares = long["contribution"].to_numpy().reshape(-1, width)
         places = long[["bag", "instance"]].iloc[::width].reset_index(drop=True)
-        return _by_row(places.join(pd.DataFrame(named("contribution", shares))), dataset.rows)
+        table = _by_row(places.join(pd.DataFrame(named("contribution", shares))), dataset.rows)
+        owners = table["bag"].to_numpy()
+        return mark_problems(table.assign(bag=bags.ids[owners]), found, owners)
     scores = np.concatenate(model.predict_instances(bags))
     columns = _places(dataset) | named(task.output_name, scores)
     if explain:
         columns |= named("contribution", contributions.contributions(model, bags))
-    table = pd.DataFrame(columns)
+    table = mark_problems(pd.DataFrame(columns), found, np.arange(len(bags)).repeat(bags.sizes))
     return table.sort_values("row", kind="stable") if "row" in table else table
 
 

@@ -6,18 +6,22 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
+import pandas as pd
 from sklearn.base import BaseEstimator, clone
 from sklearn.exceptions import NotFittedError
 
 from bagwise import progress
 from bagwise.data.source import BagSource
-from bagwise.errors import InputError
+from bagwise.errors import InputError, listed
 from bagwise.estimators import params
 from bagwise.estimators.registry import import_estimator
 from bagwise.persistence import model_file
+from bagwise.preprocessing.check.findings import Findings, check_bags
+from bagwise.preprocessing.check.forcing import forced
+from bagwise.preprocessing.check.profile import Profile, list_encoders
 from bagwise.preprocessing.examples import Examples, checked_bags
 from bagwise.training.threads import one_blas_thread
-from bagwise.training.workers import run_all
+from bagwise.training.workers import by_blocks, run_all
 
 if TYPE_CHECKING:
     from torch import nn
@@ -37,11 +41,13 @@ class BagEstimator(BaseEstimator):
         "kinds": params.NONE | params.MAPPING,
     }
     #: The declared attributes that a fitted model may lack.
-    _optional_attributes: ClassVar[tuple[str, ...]] = ("reading_", "reporting_")
+    _optional_attributes: ClassVar[tuple[str, ...]] = ("reading_", "reporting_", "profile_")
 
     #: From the command line: the options of `read`; the positive class, threshold and label names.
     reading_: dict[str, Any]
     reporting_: dict[str, Any]
+    #: What `check` compares new bags with. Files of format 1 have none.
+    profile_: Profile
 
     def fit(self, X: Any, y: Any = None, *, groups: Any = None, sample_weight: Any = None) -> Self:
         """Learn from bags.
@@ -58,6 +64,11 @@ class BagEstimator(BaseEstimator):
             How much each bag counts.
         """
         examples = Examples.of(X, y, groups, sample_weight)
+        if len(encoders := list_encoders(examples.bags)) > 1:
+            raise InputError(
+                f"The slides come from several encoders: {listed(encoders)}. "
+                "Extract all slides with one encoder."
+            )
         (fitted,) = self.fit_splits(examples, [np.arange(len(examples))])
         for name in self._fitted_state():
             delattr(self, name)
@@ -71,7 +82,11 @@ class BagEstimator(BaseEstimator):
         if not all(sizes[train].any() for train in trains):
             raise InputError("There is nothing to learn from: every training bag is empty.")
         with one_blas_thread():
-            return self._fit_many(examples, trains)
+            models = self._fit_many(examples, trains)
+        for model, train in zip(models, trains, strict=True):
+            if hasattr(model, "schema_"):
+                model.profile_ = Profile.fit(model.schema_, examples.bags, train, by_blocks)
+        return models
 
     def _fit_many(self, examples: Examples, trains: Sequence[np.ndarray]) -> list[Self]:
         """Fit a copy to each split by `_fit`. Override where splits can share work."""
@@ -103,9 +118,40 @@ class BagEstimator(BaseEstimator):
             raise NotFittedError(f"This {type(self).__name__} is not fitted yet: call fit first.")
 
     def _bags(self, X: Any) -> BagSource:
-        """Check and pack the argument of a method that needs a fitted model."""
+        """Pack the bags that a fitted model is asked about, and refuse any it cannot judge."""
         self._require_fitted()
-        return checked_bags(X)
+        bags = checked_bags(X)
+        if not forced.get():
+            found = self.examine(bags, marks=False)
+            if reasons := [*found.stops, *found.describe_unusable()]:
+                raise InputError(
+                    f"{' '.join(reasons)} `model.check(X)` lists the bags. To get an answer all "
+                    "the same, ask inside `with bagwise.forcing():`."
+                )
+        return bags
+
+    def check(self, X: Any) -> pd.DataFrame:
+        """List the bags that have no usable value, or are unlike the training bags.
+
+        Parameters
+        ----------
+        X : Bags, or a list of 2-D arrays, sparse matrices, DataFrames or records
+            The new bags.
+
+        Returns
+        -------
+        DataFrame
+            `bag` and `problem` for each such bag, indexed by its position in `X`.
+        """
+        self._require_fitted()
+        return self.examine(checked_bags(X)).table()
+
+    def examine(self, bags: BagSource, *, marks: bool = True) -> Findings:
+        """Return all that `check_bags` finds, for callers that go on with the usable bags."""
+        if (schema := getattr(self, "schema_", None)) is None:
+            return Findings.none(bags)
+        profile = getattr(self, "profile_", None) or Profile.assume(schema)
+        return check_bags(schema, profile, bags, by_blocks, marks=marks)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the fitted model to one file, which `bagwise.load` opens."""

@@ -12,6 +12,7 @@ from sklearn.utils import get_tags
 from bagwise.data.source import BagSource, chunk_rows, gathered
 from bagwise.estimators.base import BagEstimator
 from bagwise.estimators.explain.contributions import explain
+from bagwise.preprocessing.check.forcing import forcing
 from bagwise.preprocessing.examples import Examples
 from bagwise.tasks.base import Task
 from bagwise.tasks.classification import Classification
@@ -81,6 +82,11 @@ class Classifier(ClassifierMixin, Predictor):
         """Return the labels that `predict` gives for the output of `predict_proba`."""
         return self.task_.decide(probabilities)
 
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Return the accuracy on all of the bags, those that `check` lists included."""
+        with forcing():
+            return super().score(X, y, sample_weight)
+
 
 class Regressor(RegressorMixin, Predictor):
     """One number a bag."""
@@ -88,3 +94,8 @@ class Regressor(RegressorMixin, Predictor):
     def predict(self, X: Any) -> np.ndarray:
         """Return each bag's value."""
         return self.outputs(X)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Return R² on all of the bags, those that `check` lists included."""
+        with forcing():
+            return super().score(X, y, sample_weight)

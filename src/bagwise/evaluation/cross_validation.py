@@ -19,6 +19,7 @@ from bagwise.evaluation.intervals import OutOfFold
 from bagwise.evaluation.labelled import drop_unlabelled
 from bagwise.evaluation.leaks import find_leaks
 from bagwise.evaluation.splits import Plan, Split
+from bagwise.preprocessing.check.forcing import forcing
 from bagwise.preprocessing.examples import Examples
 from bagwise.tasks.base import Task
 from bagwise.tasks.metrics import roc_auc
@@ -53,7 +54,7 @@ class CrossValidation:
     models: list[Any] | None
     #: Sentences on why the scores may be too good.
     leaks: list[str]
-    #: Sentences on bags that were left out, and on classes too rare for the folds.
+    #: Sentences on bags that were left out or unlike their fold's, and on classes too rare.
     notes: list[str]
 
     @property
@@ -86,7 +87,8 @@ class CrossValidation:
             return np.nan
         areas = []
         for model, (_, test) in zip(self.models, self.splits, strict=True):
-            scores = np.concatenate(model.predict_instances(bags.take(test)))[:, columns]
+            with forcing():
+                scores = np.concatenate(model.predict_instances(bags.take(test)))[:, columns]
             truth = np.concatenate([labels[at] for at in test]).reshape(scores.shape)
             for known, score in zip(truth.T, scores.T, strict=True):
                 given = ~np.isnan(known)
@@ -249,13 +251,15 @@ class Folds:
         trains, tests = zip(*self.plan.splits, strict=True)
         models = fitting.fit_folds(seeded, self.examples, bags, trains)
         predicted = []
-        with progress.task("Testing", len(tests)) as advance:
+        with progress.task("Testing", len(tests)) as advance, forcing():
             for fitted, test in zip(models, tests, strict=True):
                 tested = fitting.subset(bags, test)
                 predicted.append(self.task.predict(fitted, tested, self.threshold))
                 advance(1)
         answers, outputs = (np.concatenate(parts) for parts in zip(*predicted, strict=True))
-        return self._result(answers, outputs, models if return_models else None)
+        result = self._result(answers, outputs, models if return_models else None)
+        result.notes = [*self.notes, *fitting.check_folds(models, self.examples.bags, tests)]
+        return result
 
     def _result(
         self, answers: np.ndarray, outputs: np.ndarray, models: list[Any] | None

@@ -6,9 +6,12 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.base import clone
 
+from bagwise.data.source import BagSource
 from bagwise.estimators.base import BagEstimator
 from bagwise.estimators.embedding.embedder import BagEmbedder
 from bagwise.estimators.params import NONE, Constraint, instance_of
+from bagwise.preprocessing.check.findings import Findings
+from bagwise.preprocessing.check.forcing import forcing
 from bagwise.preprocessing.examples import Examples
 
 #: The end of the list of parameters in the docstring of each `EmbeddingEstimator`.
@@ -39,7 +42,8 @@ class EmbeddingEstimator(BagEstimator):
         for fitted, train in zip(embedder.fit_splits(examples, trains), trains, strict=True):
             model, own = clone(self), examples.take(train)
             model.embedder_ = fitted
-            model._fit_embedded(own, fitted.transform(own.bags), seed)
+            with forcing():
+                model._fit_embedded(own, fitted.transform(own.bags), seed)
             models.append(model)
         return models
 
@@ -48,6 +52,9 @@ class EmbeddingEstimator(BagEstimator):
 
     def _fit_embedded(self, examples: Examples, embeddings: np.ndarray, seed: int) -> None:
         raise NotImplementedError
+
+    def examine(self, bags: BagSource, *, marks: bool = True) -> Findings:
+        return self.embedder_.examine(bags, marks=marks)
 
     def transform(self, X: Any) -> np.ndarray:
         """Return the bags' embeddings."""

@@ -12,7 +12,10 @@ from bagwise.data.checks import refuse_infinities
 from bagwise.data.extras import Extras, RowValues
 from bagwise.data.nodes import Rows, offsets_of
 from bagwise.data.source import BagSource
+from bagwise.errors import listed
 from bagwise.io.formats.slide_files import SlideFile
+from bagwise.preprocessing.check.blanks import MISSING, ZEROS
+from bagwise.preprocessing.check.profile import list_encoders
 
 
 @dataclass(eq=False, repr=False)
@@ -40,6 +43,26 @@ class SlideBags(BagSource):
     @cached_property
     def sizes(self) -> np.ndarray:
         return np.array([sum(file.rows for file in bag) for bag in self.files], np.int64)
+
+    @property
+    def contents(self) -> np.ndarray:
+        """Whether each bag has values, or only zeros or NaN, as `check.blanks` numbers these."""
+        return np.array([max(file.contents for file in bag) for bag in self.files], np.int64)
+
+    @property
+    def encoders(self) -> list[set[str]]:
+        """For each bag, the encoders that its files name."""
+        return [{file.encoder for file in bag if file.encoder} for bag in self.files]
+
+    def describe_faults(self) -> list[str]:
+        """Return a sentence for each kind of blank slide, and one if encoders are mixed."""
+        files, notes = [file for bag in self.files for file in bag], []
+        for contents, what in ((MISSING, "NaN"), (ZEROS, "zeros, as if never written")):
+            if names := [file.path.stem for file in files if file.contents == contents]:
+                notes.append(f"{len(names):,} slide(s) hold only {what}: {listed(names)}.")
+        if len(encoders := list_encoders(self)) > 1:
+            notes.append(f"The slides come from several encoders: {listed(encoders)}.")
+        return notes
 
     @property
     def width(self) -> int:

@@ -1,6 +1,7 @@
 """One slide's features on disk: HDF5 from CLAM, TRIDENT or STAMP, a `.pt` tensor, or `.npy`."""
 
 import pickle
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -11,6 +12,7 @@ import numpy as np
 
 from bagwise.data.nodes import Rows
 from bagwise.errors import InputError, listed, require
+from bagwise.preprocessing.check.blanks import NO_ROWS, VALUES, classify_rows
 
 MOST_FEATURES = 2**16
 MOST_PATCHES = 2**27
@@ -37,6 +39,10 @@ class SlideFile:
     has_coords: bool
     #: The file's size and time of change when it was examined.
     stamp: tuple[int, int]
+    #: Whether it has values, or only zeros or NaN, as `check.blanks` numbers these.
+    contents: int
+    #: The encoder that made the features, if the file names it.
+    encoder: str | None
 
     @classmethod
     def examine(cls, path: Path) -> Self:
@@ -63,14 +69,15 @@ class SlideFile:
                     "Extract its features again."
                 )
             compressed = file is not None and features.compression is not None
-            for start in range(0 if compressed else max(shape[0] - 1, 0), shape[0], _CHECKED_ROWS):
-                np.asarray(features[..., start : start + _CHECKED_ROWS, :])
+            contents = _scan(features, shape[0], whole=compressed)
+            encoder = None if file is None else _find_encoder(features, file)
             if file is None:
                 plain = isinstance(features, np.memmap) and features.flags.c_contiguous
                 offset = features.offset if plain else None
             else:  # A link may lead to another file, in which an offset means something else.
                 offset = features.id.get_offset() if features.file == file else None
-        return cls(path.resolve(), shape[0], shape[1], dtype.str, offset, has_coords, _stamp(path))
+        layout = shape[0], shape[1], dtype.str, offset, has_coords
+        return cls(path.resolve(), *layout, _stamp(path), contents, encoder)
 
     def read(self, rows: Rows, out: np.ndarray) -> None:
         """Copy a run of rows, or those at rising positions, into `out`."""
@@ -95,6 +102,31 @@ class SlideFile:
             return np.full((self.rows, 2), np.nan if self.rows else 0)
         with _open(self.path) as (_, file):
             return file["coords"][:, :2]
+
+
+def _scan(features: Any, rows: int, *, whole: bool) -> int:
+    """Return a slide's contents. Unless `whole`, read back from its end only to the first value."""
+    contents, stop, step = NO_ROWS, rows, _CHECKED_ROWS if whole else 1
+    while stop > 0 and (whole or contents < VALUES):
+        block = np.asarray(features[..., max(stop - step, 0) : stop, :])
+        block = block[0] if block.ndim == 3 else block
+        for part in (block[-1:], block):
+            if contents < VALUES:
+                contents = max(contents, int(classify_rows(part).max()))
+        stop, step = stop - step, _CHECKED_ROWS
+    return contents
+
+
+def _find_encoder(features: Any, file: Any) -> str | None:
+    """Return the encoder's name, which TRIDENT puts on the features and STAMP on the file."""
+    for holder, key in ((features, "encoder"), (file, "extractor"), (file, "encoder")):
+        if key in holder.attrs and np.size(name := holder.attrs[key]) == 1:
+            name = np.ravel(name)[0]
+            name = name.decode(errors="replace") if isinstance(name, bytes) else str(name)
+            # Some versions of STAMP append a hash of their own code.
+            name = re.sub(r"-[0-9a-f]{8}$", "", name.strip().lower())
+            return None if name in ("", "none", "null") else name
+    return None
 
 
 def _stamp(path: Path) -> tuple[int, int]:
