@@ -71,8 +71,8 @@ def spoil(bags, fault, rng):
     values = dense(numbers.values).astype(np.float64)
     varied = np.flatnonzero(((values != 0).mean(axis=0) > 0.5) & (np.nanstd(values, axis=0) > 0))
     varied = [at for at in varied if not (numbers.names and numbers.names[at].endswith("_id"))]
-    if fault == "all x10":
-        values *= 10
+    if fault.startswith("all x"):
+        values *= int(fault.removeprefix("all x"))
     elif fault == "encoder" and len(varied) >= 16:
         values = values @ np.linalg.qr(rng.normal(size=(numbers.width,) * 2))[0]
     elif fault != "encoder" and varied:
@@ -108,6 +108,9 @@ def measure(bags, subsets):
             count("ordinary", check(new.take(rng.permutation(len(test))[:size])))
         for value in () if subsets is None else np.unique(subsets[test]):
             count("ordinary", check(new[subsets[test] == value]))
+        if (spoilt := spoil(new[:200], "all x1000", rng)) is not None:
+            counts["one bag"] += sum(len(check(spoilt[[at]], True).table()) for at in range(5))
+            counts["one bag calls"] += 5
         for fault in FAULTS * 2:
             if (spoilt := spoil(new[:200], fault, rng)) is not None:
                 count(fault, check(spoilt))
@@ -129,7 +132,7 @@ def main(root, *wanted):
             family = "web" if name.startswith("web") else family
             families.setdefault(family, Counter()).update(measure(*load()))
     families["all"] = sum(families.values(), Counter())
-    kinds = ("ordinary", "new site", *FAULTS)
+    kinds = ("ordinary", "new site", *FAULTS, "one bag")
     rows = [
         [name, f"{c['bags']:,}", f"{c['marked'] / c['bags']:.2%}", c["refused"]]
         + [f"{c[kind]}/{c[f'{kind} calls']}" if c[f"{kind} calls"] else "" for kind in kinds]

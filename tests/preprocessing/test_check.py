@@ -102,14 +102,14 @@ def test_a_call_of_only_a_rare_class_is_ordinary():
 
 @shapes
 def test_later_dates_and_one_new_category_are_ordinary(shape):
-    model = fit(shape(visits(start="2022-12-01")))
-    assert model.check(shape(visits(seed=1, start="2031-09-01").assign(ward="south"))).empty
+    model = fit(shape(visits(start="2022-11-01")))
+    assert model.check(shape(visits(seed=1, start="2031-01-01").assign(ward="south"))).empty
 
 
 def test_later_unix_times_are_ordinary_but_another_unit_of_time_is_not():
     def log(start, unit):
         rng = np.random.default_rng(0)
-        columns = {"ts": start + rng.uniform(0, 1e4, 300), "wait_time": rng.gamma(4, unit, 300)}
+        columns = {"seen": start + rng.uniform(0, 1e4, 300), "wait_time": rng.gamma(4, unit, 300)}
         return table(pd.DataFrame(columns | {"bag": np.arange(300) // 3}))
 
     model = fit(log(1.7e9, 1))
@@ -166,6 +166,8 @@ def test_another_encoder_with_the_same_range_of_values_is_stopped():
     bags = [(rng.normal(size=5) + rng.normal(size=(20, 5))) @ mixing for _ in range(130)]
     model, order = fit(bags[:100]), rng.permutation(48)
     assert model.check(bags[100:]).empty
+    with pytest.warns(UserWarning, match="'20', '21'.*unlike the training bags"):
+        model.transform(bags[100:120] + [bag[:, order] for bag in bags[120:]])
     with pytest.raises(bw.InputError, match="encoder"):
         model.transform([bag[:, order] for bag in bags[100:]])
 

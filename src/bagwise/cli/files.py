@@ -41,7 +41,7 @@ def read_data(data: str, options: DataOptions, model: Any = None, quiet: bool = 
         dataset = read(data, **given)
     else:
         dataset = read(data, **(getattr(model, "reading_", {}) | given), for_model=True)
-    if model is None and isinstance(dataset.bags, SlideBags):
+    if isinstance(dataset.bags, SlideBags) and (model is None or dataset.parts):
         dataset.notes += dataset.bags.describe_faults()
     if not quiet:
         bags = dataset.bags

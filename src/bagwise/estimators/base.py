@@ -1,6 +1,7 @@
 """What every estimator shares: `fit`, fitting many splits at once, and saving."""
 
 import os
+import warnings
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any, ClassVar, Self
@@ -128,6 +129,8 @@ class BagEstimator(BaseEstimator):
                     f"{' '.join(reasons)} `model.check(X)` lists the bags. To get an answer all "
                     "the same, ask inside `with bagwise.forcing():`."
                 )
+            for note in found.describe_unusual():
+                warnings.warn(f"{note} `model.check(X)` says how.", stacklevel=3)
         return bags
 
     def check(self, X: Any) -> pd.DataFrame:

@@ -5,9 +5,9 @@ import numpy as np
 from bagwise.data.bags import Bags
 from bagwise.data.json_node import LIST
 from bagwise.data.nodes import Matrix
-from bagwise.data.source import BagSource, chunk_rows
+from bagwise.data.source import BagSource
 from bagwise.preprocessing.check.inputs import NumberBlock, read_inputs
-from bagwise.preprocessing.check.summaries import thin
+from bagwise.preprocessing.check.summaries import rows_at_a_time, thin
 from bagwise.preprocessing.schema import Schema
 
 #: What a bag holds. The greatest of these that is true of any of its rows is true of the bag.
@@ -36,7 +36,7 @@ def classify_bags(schema: Schema, bags: BagSource, index: np.ndarray) -> np.ndar
     """
     if hasattr(bags, "contents"):
         return bags.contents[index]
-    sizes, step = bags.sizes[index], chunk_rows(bags.width if bags.is_flat else 1)
+    sizes, step = bags.sizes[index], rows_at_a_time(bags)
     found, filled = np.full(len(index), NO_ROWS), np.flatnonzero(sizes)
     for start in range(0, len(filled), step):
         run = filled[start : start + step]

@@ -25,7 +25,7 @@ _FEWEST_SHIFTED = 8  # bags that stop a call though each alone is not far enough
 _SHIFT, _MISFIT = 0.6, 0.7  # the distance, and the score for `PATTERN`, of such bags
 _CHANCE = 1e-5  # that so many bags lack a column if nothing has changed
 _ALWAYS = 100  # bags that must all have had a column, where other columns had gaps
-_GLANCE = 32  # bags, which tell whether a call needs a closer look
+_GLANCE, _SUSPECT = 32, 0.25  # a call gets a closer look if this share of so many bags is odd
 
 
 @dataclass(eq=False)
@@ -71,7 +71,7 @@ def _name_bags(ids: np.ndarray, problem: str) -> str:
 def check_bags(
     schema: Schema, profile: Profile, bags: BagSource, apply: Apply, *, marks: bool = True
 ) -> Findings:
-    """Find the bags' problems. Without `marks`, only those that refuse a bag or stop the call."""
+    """Find the bags' problems. Without `marks`, unusual bags are found only if they are many."""
     try:
         contents = blanks.classify_bags(schema, bags, np.arange(len(bags)))
         unusable = ~np.isin(contents, profile.contents)
@@ -82,7 +82,9 @@ def check_bags(
         if unusable.all() and len(bags) >= _FEWEST_FAR:
             found.stops.append(f"No bag has a usable value in {listed(schema.inputs)}.")
         compared = np.flatnonzero(~unusable & (contents > blanks.NO_ROWS))
-        if profile.ranges is None or len(compared) < (1 if marks else _FEWEST_FAR):
+        if profile.ranges is None or len(compared) < (
+            1 if marks or not bags.in_memory else _FEWEST_FAR
+        ):
             return found
         if not marks and len(compared) > _GLANCE:
             some = _Comparison.of(schema, profile, bags, draw(compared, _GLANCE), apply)
@@ -158,10 +160,10 @@ class _Comparison:
         assert self.profile.filled is not None
         common = self.profile.filled[0] > self.profile.filled[1]
         signs = (self.far, self.misfits, self.above, self.below, self.empty & common, self.recoded)
-        return any(sign.mean(axis=0).max() > 0.25 for sign in signs)
+        return any(sign.mean(axis=0).max() > _SUSPECT for sign in signs)
 
     def report(self, found: Findings, marks: bool) -> None:
-        """Add the reasons to stop and, if `marks`, each bag's problem."""
+        """Add the reasons to stop and, if `marks` or many bags are far, each bag's problem."""
         assert self.profile.filled is not None
         names, count = np.array(self.profile.names, object), len(self.positions)
         had, lacked = self.profile.filled
@@ -196,7 +198,7 @@ class _Comparison:
                     f"{listed(pd.unique(names[ranked]))}. Is it {cause}? They are "
                     f"{listed(found.ids[self.positions[bags]])}."
                 )
-            if marks:
+            if marks or self.far.mean() > _SUSPECT:
                 self._mark(found, stopping | marking, what)
 
     def _mark(self, found: Findings, columns: np.ndarray, what: str) -> None:

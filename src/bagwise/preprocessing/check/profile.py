@@ -60,7 +60,7 @@ class Profile:
         most_levels = len(usable) // _BAGS_A_LEVEL
         summaries = summarise(schema, bags, draw(usable, most_bags), most_rows, 0, apply)
         zeros = (summaries[:, LEAST] == 0) & (summaries[:, GREATEST] == 0)
-        if is_sparse or np.prod(zeros.mean(axis=0)) > _NEVER:
+        if (is_sparse and bags.in_memory) or np.prod(zeros.mean(axis=0)) > _NEVER:
             contents.add(blanks.ZEROS)  # which such data will bring sooner or later
         names = tuple(name_columns(schema, bags, usable[0]))
         filled = np.stack([(summaries[:, FILLED] == has).sum(axis=0) for has in (1, 0)])

@@ -26,7 +26,9 @@ _LARGEST_Z = 3.0  # so that no few columns decide `PATTERN`
 _FEWEST_COLUMNS = 8  # for `MANY_COLUMNS`
 # A training value does not widen a range if it is so many spreads out, and as large as 999.
 _SENTINEL_SPREADS, _LARGEST_PLAIN = 20, 998
-_LEAST_LOG_SPREAD, _LOG_GROWTH_OF_TIMES = 0.35, 2.0
+_LEAST_LOG_SPREAD, _LOG_SLACK_OF_TIMES = 0.35, 3.3
+# The years 2001 to 2049 as Unix seconds, as milliseconds, and written as 20240131.
+_DATES_AS_NUMBERS = ((1e9, 2.5e9), (1e12, 2.5e12), (2.001e7, 2.05e7))
 _TIME_WORD = re.compile(r"ts|(date|time|datetime|timestamp|epoch|day|week|month|quarter|year)s?")
 
 
@@ -90,10 +92,13 @@ class Ranges:
                 )
         limits *= 1 + _FEW_BAGS / len(values)
 
-        # Times move on, so only their magnitude, which tells their unit, has an upper bound.
+        # Times move on and months start over, so only their magnitude, which tells a unit, counts.
         times = np.array([names_a_time(name) for name in names])
-        high[MEDIAN, times] = high[GREATEST, times] = np.inf
-        high[MAGNITUDE, times] += _LOG_GROWTH_OF_TIMES
+        for earliest, latest in _DATES_AS_NUMBERS:
+            times |= (earliest < low[MEDIAN]) & (high[MEDIAN] < latest)
+        slack = np.where(np.arange(len(low)) == MAGNITUDE, _LOG_SLACK_OF_TIMES, np.inf)[:, None]
+        low[:, times] -= slack
+        high[:, times] += slack
         scaler = Standardizer(centre[MEDIAN], np.where(times, 0, 1 / unit[MEDIAN]), _LARGEST_Z)
         pattern = fit_pattern(scaler.scale(values[:, MEDIAN]))
         fitted = cls(low, high, unit, limits, 1.0, scaler, *pattern)

@@ -54,7 +54,7 @@ def _summarise_runs(
 ) -> np.ndarray:
     index = np.arange(len(bags)) if index is None else index
     rows = np.cumsum(bags.sizes[index].clip(1, most_rows))
-    runs = np.split(index, np.flatnonzero(np.diff(rows // chunk_rows(bags.width))) + 1)
+    runs = np.split(index, np.flatnonzero(np.diff(rows // rows_at_a_time(bags))) + 1)
     inputs = (_summarise_inputs(schema, thin(bags, run, most_rows), most_levels) for run in runs)
     return gathered((np.concatenate(list(parts), axis=2) for parts in inputs), len(index))
 
@@ -70,6 +70,12 @@ def name_columns(schema: Schema, bags: BagSource, bag: int) -> list[str]:
         else:
             names += one.names()
     return names
+
+
+def rows_at_a_time(bags: BagSource) -> int:
+    if isinstance(bags, Bags) and (not bags.is_flat or sparse.issparse(bags.values)):
+        return chunk_rows(_MOST_SPARSE_COLUMNS)
+    return chunk_rows(bags.width, cached=True)
 
 
 def _is_wide_and_sparse(scaler: Scaler) -> bool:
