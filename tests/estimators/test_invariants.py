@@ -54,15 +54,15 @@ def test_other_bags_in_the_call_do_not_matter(name):
 
 
 @every
-@pytest.mark.parametrize("huge", [1e6, 1e300, np.nan])
+@pytest.mark.parametrize("huge", [1, 1e6, 1e300, np.nan])
 def test_a_held_out_bag_never_changes_its_folds_model(name, huge):
     bags, y = list(BAGS), Y.copy()
     bags[0], y[0] = -huge * bags[0], 1 - y[0]
     before = folds_of(name)
     after = ESTIMATORS[name]().fit_splits(Examples.of(bags, y), TRAINS)
-    # A missing value gives the other folds one more column. They then leave this fold's stack,
-    # which changes how its sums are rounded.
-    rounding = 1e-5 if np.isnan(huge) else 0
+    # A missing value or a sentinel gives the other folds more columns. They then leave this fold's
+    # stack, which changes how its sums are rounded.
+    rounding = 0 if huge == 1 else 1e-5 if np.isnan(huge) else 1e-6
     assert_allclose(output(after[0], NEW), output(before[0], NEW), atol=rounding, rtol=0)
     assert after[0].check(bags[1:]).equals(before[0].check(bags[1:]))
     assert not all(

@@ -13,7 +13,7 @@ from bagwise.preprocessing.check import blanks
 from bagwise.preprocessing.check.profile import Profile, draw
 from bagwise.preprocessing.check.ranges import (
     MANY_COLUMNS,
-    ONE_ROW,
+    ONE_COLUMN,
     PATTERN,
     names_a_time,
 )
@@ -23,6 +23,8 @@ from bagwise.preprocessing.schema import Schema
 _FEWEST_FAR = 3  # bags that stop a call: one or two may be what the model is there to find
 _FEWEST_SHIFTED = 8  # bags that stop a call though each alone is not far enough to be marked
 _SHIFT, _MISFIT = 0.6, 0.7  # the distance, and the score for `PATTERN`, of such bags
+# Among an encoder's many columns, a new site moves a few far. It takes another unit to stop there.
+_WIDE, _SHIFT_IF_WIDE = 64, np.array([[10.0], [2.0]])  # for `MEDIAN` and `MAGNITUDE`
 _CHANCE = 1e-5  # that so many bags lack a column if nothing has changed
 _ALWAYS = 100  # bags that must all have had a column, where other columns had gaps
 _GLANCE, _SUSPECT = 32, 0.25  # a call gets a closer look if this share of so many bags is odd
@@ -133,11 +135,12 @@ class _Comparison:
         ranges, parts = profile.ranges, []
         assert ranges is not None
         step = chunk_rows(len(profile.names) * (RECODED + 1))
+        shift = _SHIFT if len(profile.names) < _WIDE else _SHIFT_IF_WIDE
         for run in np.array_split(positions, -(-len(positions) // step)):
             summaries = summarise(schema, bags, run, profile.most_rows, profile.most_levels, apply)
             scores, distances = ranges.unusualness(summaries)
             typical = distances[:, :LEAST]
-            shifted = typical.max(axis=1) > _SHIFT, typical.min(axis=1) < -_SHIFT
+            shifted = (typical > shift).any(axis=1), (typical < -shift).any(axis=1)
             blamed = (np.abs(distances) > ranges.limits).any(axis=1)
             blamed |= (scores[:, [MANY_COLUMNS]] > 1) & typical.any(axis=1)
             blamed |= (scores[:, [PATTERN]] > 1) & ~blamed.any(axis=1, keepdims=True)
@@ -148,7 +151,8 @@ class _Comparison:
     @property
     def far(self) -> np.ndarray:
         """Whether each bag is unusual as a whole, and not in single rows alone."""
-        return self.scores[:, :ONE_ROW].max(axis=1) > 1
+        in_one = (self.scores[:, ONE_COLUMN] > 1) & (self.above | self.below).any(axis=1)
+        return in_one | (self.scores[:, [MANY_COLUMNS, PATTERN]] > 1).any(axis=1)
 
     @property
     def misfits(self) -> np.ndarray:
