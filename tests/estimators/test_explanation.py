@@ -93,6 +93,7 @@ def test_copies_of_an_instance_get_equal_credit(fitted):
     np.testing.assert_allclose(shares, shares[[0] * 7], atol=1e-4)
 
 
+@bw.forcing()
 def test_ids_labels_and_empty_bags():
     bags, y = planted_bags(20)
     model = RIEClassifier(**QUICK).fit(bags, np.array(["no", "yes"])[y])
@@ -104,6 +105,7 @@ def test_ids_labels_and_empty_bags():
 
 
 @pytest.mark.parametrize("name", ["auto", "attention", "mi-svm", "mi-kernel", "citation-knn"])
+@bw.forcing()  # the subsets of one bag are many copies of its odd row
 def test_any_model_is_explained_by_its_own_predictions(name):
     bags, y = planted_bags(40, sizes=(3, 10), shift=7)
     model = bw.make_model(name)

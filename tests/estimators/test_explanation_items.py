@@ -109,6 +109,7 @@ def test_lists_of_plain_records_keep_positions():
     assert explained(model, [[{"v": 1}, {"v": 2}]]).idxmax() == 1
 
 
+@bw.forcing()
 def test_a_network_on_records():
     rng = np.random.default_rng(0)
     records, y = [molecule() for _ in range(60)], np.arange(60) % 2

@@ -52,6 +52,7 @@ def test_every_task_is_learned(size):
     )
 
 
+@bw.forcing()
 def test_a_prediction_depends_on_its_record_alone(size, tmp_path):
     records, kinds, _ = orders(80)
     model = bw.BagClassifier(random_state=0).fit(records, kinds)
