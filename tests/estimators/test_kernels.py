@@ -12,7 +12,7 @@ import bagwise as bw
 from bagwise.data import segments
 from bagwise.data.nodes import dense, offsets_of
 from bagwise.estimators import kernel_ridge
-from bagwise.estimators.auto.kernel_basis import Basis
+from bagwise.estimators.auto.view_scaler import ViewScaler
 from bagwise.estimators.stacking import Blend
 from bagwise.estimators.targets import Targets
 from bagwise.tasks.loss import LogisticLoss, SoftmaxLoss, SquaredLoss
@@ -50,7 +50,7 @@ def test_held_out_outputs_equal_refitting_without_the_group(primal, groups, monk
     kernel, targets = x @ x.T, Targets(SquaredLoss(), goals, weights, groups, np.zeros(30))
     if primal:  # these ten bags span the features, so the basis loses nothing
         kernel = kernel[:, :10]
-        fitted = kernel_ridge.nystrom_ridge(kernel.copy(), np.arange(10), targets)
+        fitted = kernel_ridge.nystrom_ridge(kernel.copy(), kernel[:10], targets)
     else:
         fitted = kernel_ridge.kernel_ridge(kernel, targets)
     x = np.column_stack([x * fitted.kernel_scale**0.5, np.full(30, kernel_ridge.OFFSET**0.5)])
@@ -70,8 +70,8 @@ def test_held_out_outputs_equal_refitting_without_the_group(primal, groups, monk
 
 def test_ranks_ignore_a_columns_units_and_outliers():
     values = np.random.default_rng(0).normal(size=(200, 2)).astype(np.float32)
-    basis, other = Basis.fit(values, ranked=True), Basis.fit(values * [1e6, 1e-6], ranked=True)
-    assert_allclose(other.vectors, basis.vectors, atol=1e-4)
+    basis, scaled = ViewScaler.fit(values, ranked=True)
+    assert_allclose(ViewScaler.fit(values * [1e6, 1e-6], ranked=True)[1], scaled, atol=1e-4)
     assert_array_equal(
         basis.transform(np.full((1, 2), 50.0)), basis.transform(np.full((1, 2), 1e9))
     )

@@ -7,6 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from bagwise.data.bags import Bags
+from bagwise.data.kmeans import microaggregate
 from bagwise.data.linalg import (
     dot_products,
     hstack,
@@ -17,7 +18,7 @@ from bagwise.data.linalg import (
     with_data,
 )
 from bagwise.data.nodes import Matrix, Numbers, dense
-from bagwise.data.segments import pool_bags, segment_sample
+from bagwise.data.segments import group_means, pool_bags, segment_sample
 from bagwise.data.source import BagSource, chunk_rows
 from bagwise.estimators.instances import (
     Instances,
@@ -32,6 +33,7 @@ from bagwise.tasks.loss import Loss
 
 _LANDMARKS = 384
 _SPARSE_LANDMARKS = 256
+_MIXED = 3  # instances in a landmark; five blur it, which costs Musk a point of accuracy
 
 
 class View(NamedTuple):
@@ -49,8 +51,11 @@ class View(NamedTuple):
 
 
 def _landmarks(instances: Instances, bags: Bags, most: int, rng: np.random.Generator) -> Matrix:
-    rows = segment_sample(bags.sizes, most, rng)
-    return instances.transform(bags.singletons().take(rows))
+    """Return up to `most` means, each of several neighbouring instances from different bags."""
+    chosen = segment_sample(bags.sizes, _MIXED * most, rng)
+    rows = instances.transform(bags.singletons().take(chosen))
+    codes = microaggregate(rows, _MIXED, rng, bags.root.owners[chosen])
+    return group_means(codes, rows).astype(np.float32)
 
 
 @saved("DenseViews")
@@ -144,11 +149,11 @@ class SparseViews:
     """Which columns a bag uses, and how long its instances are. Nothing is made dense."""
 
     VIEWS: ClassVar[dict[str, View]] = {
-        "maxima": View((1,)),
+        "maxima": View((0,)),
         "weighted maxima": View((0,)),
         "weighted means": View((0,)),
         "lengths": View((0.3,)),
-        "longest instances": View((0, 0.5)),
+        "longest instances": View((0,)),
         "nearest directions": View((1,)),
         "totals": View((0,)),
     }

@@ -7,9 +7,10 @@ from typing import Self
 
 import numpy as np
 
+from bagwise.data.kmeans import GROUP_SIZE, microaggregate
 from bagwise.data.nodes import Matrix, Numbers
+from bagwise.data.segments import group_means
 from bagwise.data.source import BagSource
-from bagwise.estimators.auto.kernel_basis import Basis
 from bagwise.estimators.auto.kernel_features import (
     DenseViews,
     SparseViews,
@@ -17,7 +18,9 @@ from bagwise.estimators.auto.kernel_features import (
     Views,
     summarise,
 )
+from bagwise.estimators.auto.kernel_terms import Term, fit_terms, kernel
 from bagwise.estimators.auto.part import MOST_OUTPUTS, Part, Split
+from bagwise.estimators.auto.view_scaler import ViewScaler
 from bagwise.estimators.instances import Instances
 from bagwise.estimators.kernel_ridge import Ridge, kernel_ridge, nystrom_ridge
 from bagwise.estimators.stacking import Blend, calibrate, cross_blend
@@ -28,36 +31,28 @@ from bagwise.tasks.loss import Loss
 
 #: The features of some bags, by the name of their view.
 ViewFeatures = dict[str, Matrix]
+#: Gives those of the bags at some positions.
+Features = Callable[[np.ndarray], ViewFeatures]
+
 
 _MOST_BASIS = 768
-_BASIS_VALUES = 2**21  # bags times columns, which bounds the size of a model
+_BASIS_VALUES = 2**21  # bags times columns
 _BLOCK = 1024
 _LEAST_SHARE = 0.02
-
-
-@saved("KernelTerm")
-@dataclass(frozen=True, eq=False)
-class Term:
-    """One kernel on one view: Gaussian of this `width`, or linear if that is 0."""
-
-    view: str
-    width: float
-    #: [basis, outputs]
-    coefficients: np.ndarray
-    share: float = 1.0
 
 
 @saved("BagKernels")
 @dataclass(frozen=True, eq=False)
 class Kernels(Part):
-    """Computes logits = Σ kernel(bag, basis) · coefficients + intercept, on flat bags."""
+    """Computes logits as an intercept plus a term for each kernel that it keeps, on flat bags."""
 
     name = "kernels"
 
     loss: Loss
     views: Views
-    bases: dict[str, Basis]
-    terms: list[Term]
+    scalers: dict[str, ViewScaler]
+    #: Each with the name of its view, and its share of the blend.
+    terms: list[tuple[str, float, Term]]
     intercept: np.ndarray
 
     @classmethod
@@ -109,83 +104,89 @@ class Kernels(Part):
     def _fit_views(
         cls,
         views: Views,
-        features: Callable[[np.ndarray], ViewFeatures],
+        features: Features,
         targets: Targets,
         width: int,
         rng: np.random.Generator,
     ) -> tuple[Self, np.ndarray]:
-        """Fit and weigh each kernel exactly, on a basis of bags. `features` takes their positions.
+        """Weigh the kernels by exact fits to some bags.
 
-        Where there are more bags than that, one ridge regression on the weighted sum of the kernels
-        learns from all.
+        If those are all the bags, each kernel that is kept becomes a term. Otherwise one ridge
+        regression on the weighted sum of the kernels learns from all, through centres (Nyström).
         """
-        chosen = targets.sample(int(np.clip(_BASIS_VALUES // max(width, 1), 64, _MOST_BASIS)), rng)
-        some = targets.take(chosen)
-        bases, fits = _fit_each(views, features(chosen), some)
-        logits = np.stack([ridge.held_out for _, ridge in fits])
+        most = int(np.clip(_BASIS_VALUES // max(width, 1), 64, _MOST_BASIS))
+        chosen = targets.sample(most, rng)
+        some, given = targets.take(chosen), features(chosen)
+        kinds = [(v, w) for v, view in views.VIEWS.items() for w in view.widths_for(targets.loss)]
+        scalers, scaled = {}, {}
+        for view in dict(kinds):
+            ranked = views.VIEWS[view].ranked
+            scalers[view], scaled[view] = ViewScaler.fit(given[view], ranked=ranked)
+        ridges = [kernel_ridge(kernel(scaled[v], scaled[v], w), some) for v, w in kinds]
+        logits = np.stack([ridge.held_out for ridge in ridges])
         blend, kept = Blend.fit_pruned(logits, some, _LEAST_SHARE)
-        terms, ridges = zip(*(fits[at] for at in kept), strict=True)
-        bases, shares = {term.view: bases[term.view] for term in terms}, blend.shares
+        kinds, shares = [kinds[at] for at in kept], blend.shares
+        scalers = {view: scalers[view] for view, _ in kinds}
         if len(chosen) == len(targets):
-            held_out = cross_blend(logits, targets, rng)
-            weighted = zip(terms, blend.weights, strict=True)
-            coefficients = [term.coefficients * weight for term, weight in weighted]
-            intercept = blend.weights @ [ridge.intercept for ridge in ridges]
+            fits = [fit_terms(scaled[view], [width], targets) for view, width in kinds]
+            terms = [term for (term,), _ in fits]
+            held_out, weights = cross_blend(logits, targets, rng), blend.weights
+            intercept = weights @ [ridge.intercept for _, ridge in fits]
         else:
-            factors = shares * [ridge.kernel_scale for ridge in ridges]
-            kernel = np.zeros((len(targets), len(chosen)), np.float32)
-            for block in _blocks(len(targets)):
-                parts = _kernels(bases, terms, features(block))
-                for part, factor in zip(parts, factors, strict=True):
-                    kernel[block] += part * np.float32(factor)
-            ridge = nystrom_ridge(kernel, chosen, targets)
+            factors = shares * [ridges[at].kernel_scale for at in kept]
+            scaled_features = partial(_scaled, scalers, features)
+            terms, ridge = _fit_centres(kinds, factors, scaled_features, targets, most, rng)
             blend, calibrated = calibrate(ridge.held_out, targets)
-            held_out, intercept = targets.loss.scores(calibrated), ridge.intercept * blend.weights
-            coefficients = [ridge.coefficients * factor * blend.weights for factor in factors]
+            held_out, weights = targets.loss.scores(calibrated), factors * blend.weights
+            intercept = ridge.intercept * blend.weights
         final = [
-            replace(term, coefficients=own * blend.scale, share=float(share))
-            for term, own, share in zip(terms, coefficients, shares, strict=True)
+            (view, float(share), replace(term, coefficients=term.coefficients * blend.scale * w))
+            for (view, _), share, term, w in zip(kinds, shares, terms, weights, strict=True)
         ]
         intercept = intercept * blend.scale + blend.bias
-        return cls(targets.loss, views, bases, final, intercept), held_out
+        return cls(targets.loss, views, scalers, final, intercept), held_out
 
     def scores(self, bags: BagSource, device: str) -> np.ndarray:
         logits = np.tile(self.intercept, (len(bags), 1))
         for block in _blocks(len(bags)):
-            kernels = _kernels(self.bases, self.terms, _features(self.views, bags, block))
-            for term, kernel in zip(self.terms, kernels, strict=True):
-                logits[block] += kernel @ term.coefficients
+            rows = _scaled(self.scalers, partial(_features, self.views, bags), block)
+            logits[block] += sum(term.logits(rows[view]) for view, _, term in self.terms)
         return self.loss.scores(logits)
 
     def members(self) -> list[tuple[str, float]]:
-        return [(f"{'RBF' if t.width else 'linear'} on {t.view}", t.share) for t in self.terms]
+        return [(f"{'RBF' if t.width else 'linear'} on {v}", share) for v, share, t in self.terms]
 
 
 def _features(views: Views, bags: BagSource, index: np.ndarray) -> ViewFeatures:
     return views.features(bags if len(index) == len(bags) else bags.take(index))
 
 
-def _fit_each(
-    views: Views, features: ViewFeatures, targets: Targets
-) -> tuple[dict[str, Basis], list[tuple[Term, Ridge]]]:
-    bases, fits = {}, []
-    for name, view in views.VIEWS.items():
-        if widths := view.widths_for(targets.loss):
-            bases[name] = basis = Basis.fit(features[name], ranked=view.ranked)
-            for width, kernel in zip(widths, basis.kernels(basis.vectors, widths), strict=True):
-                ridge = kernel_ridge(kernel, targets)
-                fits.append((Term(name, float(width), ridge.coefficients), ridge))
-    return bases, fits
+def _scaled(scalers: dict[str, ViewScaler], features: Features, index: np.ndarray) -> ViewFeatures:
+    given = features(index)
+    return {view: scaler.transform(given[view]) for view, scaler in scalers.items()}
+
+
+def _fit_centres(
+    kinds: list[tuple[str, float]],
+    factors: np.ndarray,
+    features: Features,
+    targets: Targets,
+    most: int,
+    rng: np.random.Generator,
+) -> tuple[list[Term], Ridge]:
+    """Fit the sum of the kernels, each times its factor, on `most` means of neighbouring bags."""
+    rows = features(targets.sample(GROUP_SIZE * most, rng))
+    codes = microaggregate(rows[kinds[factors.argmax()][0]], GROUP_SIZE, rng)
+    centres = {view: group_means(codes, own).astype(np.float32) for view, own in rows.items()}
+
+    def summed(rows: ViewFeatures) -> np.ndarray:
+        each = zip(kinds, factors.astype(np.float32), strict=True)
+        return np.sum([kernel(rows[v], centres[v], w) * factor for (v, w), factor in each], axis=0)
+
+    outer = np.vstack([summed(features(block)) for block in _blocks(len(targets))])
+    ridge = nystrom_ridge(outer, summed(centres), targets)
+    return [Term(width, centres[view], ridge.coefficients) for view, width in kinds], ridge
 
 
 def _blocks(count: int) -> Iterator[np.ndarray]:
     return (np.arange(at, min(at + _BLOCK, count)) for at in range(0, count, _BLOCK))
-
-
-def _kernels(
-    bases: dict[str, Basis], terms: Sequence[Term], features: ViewFeatures
-) -> Iterator[np.ndarray]:
-    """Yield each term's kernel. `terms` must list the kernels of a view together."""
-    for view, basis in bases.items():
-        widths = [term.width for term in terms if term.view == view]
-        yield from basis.kernels(basis.transform(features[view]), widths)

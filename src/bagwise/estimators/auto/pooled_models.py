@@ -10,10 +10,10 @@ import numpy as np
 
 from bagwise.data.linalg import dot_products, hstack, squared_distances
 from bagwise.data.nodes import Matrix
+from bagwise.estimators.auto.kernel_terms import Term, fit_terms
 from bagwise.estimators.auto.pooled_features import Leaves
 from bagwise.estimators.auto.sparse_linear import fit_linear, outputs_of
 from bagwise.estimators.auto.trees import Trees, boosted_trees, extra_trees, forest
-from bagwise.estimators.kernel_ridge import kernel_ridge
 from bagwise.estimators.targets import Targets
 from bagwise.saved import saved
 from bagwise.tasks.loss import Loss
@@ -25,10 +25,33 @@ _FEW_OUTPUTS = 8
 _SOLVED_TOGETHER = 32  # columns
 
 
-@saved("LeafKernel")
+@saved("LeafRidge")
 @dataclass(frozen=True, eq=False)
 class Kernel:
-    """Kernel ridge with a Gaussian kernel on some blocks of tokens, or on the numbers."""
+    """Kernel ridge regression on some blocks of tokens, or on the numbers."""
+
+    blocks: tuple[int, ...]
+    terms: list[Term]
+    intercept: np.ndarray
+
+    @classmethod
+    def fit(
+        cls, leaves: Leaves, targets: Targets, blocks: tuple[int, ...]
+    ) -> tuple[Self, np.ndarray]:
+        rows = _view(leaves, blocks)
+        widths = [0, 0.7] if blocks else [1 / (4 * float(rows.var(axis=0).sum()) + 1e-6)]
+        terms, ridge = fit_terms(rows, widths, targets)
+        return cls(blocks, terms, ridge.intercept), ridge.held_out
+
+    def logits(self, leaves: Leaves) -> np.ndarray:
+        rows = _view(leaves, self.blocks)
+        return sum((term.logits(rows) for term in self.terms), self.intercept)
+
+
+@saved("LeafKernel")
+@dataclass(frozen=True, eq=False)
+class BasisKernel:
+    """What format 1 files hold in place of a `Kernel`: a comparison with each training bag."""
 
     blocks: tuple[int, ...]
     basis: Matrix
@@ -36,32 +59,22 @@ class Kernel:
     coefficients: np.ndarray
     intercept: np.ndarray
 
-    @classmethod
-    def fit(
-        cls, leaves: Leaves, targets: Targets, blocks: tuple[int, ...]
-    ) -> tuple[Self, np.ndarray]:
-        basis = _view(leaves, blocks)
-        distances = _distances(basis, basis, blocks).astype(np.float64)
-        np.fill_diagonal(distances, 0)
-        width = (0.7 if blocks else 2 * float(distances.mean())) + 1e-6
-        ridge = kernel_ridge(np.exp(-distances / width), targets)
-        return cls(blocks, basis, width, ridge.coefficients, ridge.intercept), ridge.held_out
-
     def logits(self, leaves: Leaves) -> np.ndarray:
-        distances = _distances(_view(leaves, self.blocks), self.basis, self.blocks)
-        kernel = np.exp(distances / -self.width, dtype=np.float64)
-        return kernel @ self.coefficients + self.intercept
+        rows, count = _view(leaves, self.blocks), len(self.blocks)
+        if count:
+            distances = 1 - dot_products(rows, self.basis) / count**0.5
+        else:
+            distances = squared_distances(rows.astype(np.float64), self.basis)
+        return (
+            np.exp(distances / -self.width, dtype=np.float64) @ self.coefficients + self.intercept
+        )
 
 
 def _view(leaves: Leaves, blocks: tuple[int, ...]) -> Matrix:
+    """Return the numbers, or blocks of tokens side by side at a length of at most 1."""
     if not blocks:
-        return leaves.numbers.clip(-3, 3).astype(np.float64)
-    return hstack([leaves.tokens[at] for at in blocks])
-
-
-def _distances(rows: Matrix, basis: Matrix, blocks: tuple[int, ...]) -> np.ndarray:
-    """Return distances: for tokens 1 less the mean cosine, so that unknown ones count as far."""
-    return 1 - dot_products(rows, basis) / len(blocks) if blocks else squared_distances(rows, basis)
+        return leaves.numbers.clip(-3, 3)
+    return hstack([leaves.tokens[at] for at in blocks]) * len(blocks) ** -0.5
 
 
 @saved("LeafForest")

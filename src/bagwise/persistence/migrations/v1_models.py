@@ -86,6 +86,17 @@ def _with_scaler(old: Stored) -> Stored:
     return _edit(old, "centre", "factor", scaler=scaler)
 
 
+def _kernels(old: Stored) -> Stored:
+    """Give each term the training bags that it compares with, as its centres."""
+    bases, terms = old.fields["bases"], []
+    for term in old.fields["terms"]:
+        view, share = term.fields["view"], term.fields["share"]
+        centres = bases[view].fields["vectors"]
+        terms.append((view, share, _edit(term, "view", "share", centres=centres)))
+    scalers = {view: _edit(basis, "vectors") for view, basis in bases.items()}
+    return _edit(_with_loss(old), "bases", scalers=scalers, terms=terms)
+
+
 def _leaf_pooling(old: Stored) -> Stored:
     limits = {"narrow": 48, "paired": 10, "cuts": (-0.67, 0, 0.67), "blocks": 8}
     return _edit(_with_scaler(old), limits=Stored("PoolingLimits", limits))
@@ -156,7 +167,8 @@ BY_TAG: dict[str, Callable[[Stored], Stored]] = {
     **dict.fromkeys(("InstanceSVM", "WitnessSVM", "MIKernel", "MIGraph"), _predictor),
     **dict.fromkeys(("MIVLAD", "MIFV", "MInD"), _vector_classifier),
     **dict.fromkeys(("PooledClassifier", "PooledRegressor"), _pooled),
-    **dict.fromkeys(("BagKernels", "LeafForest", "RIEDesign"), _with_loss),
+    **dict.fromkeys(("LeafForest", "RIEDesign"), _with_loss),
+    "BagKernels": _kernels,
     "Blend": _blend,
     "DenseViews": _dense_views,
     "Instances": _instances,

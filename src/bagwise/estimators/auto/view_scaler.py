@@ -1,11 +1,10 @@
-"""The bags that kernels compare a new bag with, as one view describes them."""
+"""Bringing one view of the bags to the scale that the kernels' widths assume."""
 
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 
-from bagwise.data.linalg import dot_products, squared_distances
 from bagwise.data.nodes import Matrix
 from bagwise.preprocessing.standardize import Standardizer, fit_isotropic
 from bagwise.saved import saved
@@ -15,30 +14,23 @@ _KNOTS = 8
 
 @saved("KernelBasis")
 @dataclass(frozen=True, eq=False)
-class Basis:
-    """Feature vectors, scaled so that their mean squared distance is 1."""
+class ViewScaler:
+    """Ranks each column if asked, and makes the mean squared distance between bags 1."""
 
-    vectors: Matrix
     #: For a ranked view, the middle and the slope of each step up a column: [2, knots, columns].
     steps: np.ndarray | None
     scaler: Standardizer
 
     @classmethod
-    def fit(cls, features: Matrix, *, ranked: bool) -> Self:
+    def fit(cls, features: Matrix, *, ranked: bool) -> tuple[Self, Matrix]:
+        """Learn from the features of training bags, and return those scaled too."""
         steps = _steps(features) if ranked else None
         features = _ranks(features, steps)
         scaler = fit_isotropic(features)
-        return cls(scaler.scale(features), steps, scaler)
+        return cls(steps, scaler), scaler.scale(features)
 
     def transform(self, features: Matrix) -> Matrix:
-        """Bring new features to the scale of `vectors`."""
         return self.scaler.scale(_ranks(features, self.steps))
-
-    def kernels(self, rows: Matrix, widths: list[float]) -> list[np.ndarray]:
-        """Return exp(−width × distance²) for each width, or for 0 the linear kernel."""
-        dots = dot_products(rows, self.vectors)
-        distances = squared_distances(rows, self.vectors, dots) if any(widths) else dots
-        return [np.exp(distances * -width) if width else dots for width in widths]
 
 
 def _steps(features: np.ndarray) -> np.ndarray:
