@@ -142,3 +142,11 @@ def test_results_of_every_task_and_layout_are_known(tmp_path, columns):
     write_table(results, tmp_path / "a.csv")
     write_table(results + 1, tmp_path / "a.csv")
     assert pd.read_csv(tmp_path / "a.csv")["bag"].tolist() == [2]
+
+
+def test_a_models_name_does_not_decide_what_it_may_replace(cli, model, monkeypatch):
+    cli("predict model cells.csv -o results.csv")
+    model.rename("model.csv")
+    cli(f"fit {CELLS} --model mi-vlad -o model.csv")
+    forbid_work(monkeypatch)
+    assert "not a bagwise model" in cli(f"fit {CELLS} -o results.csv", status=1).err

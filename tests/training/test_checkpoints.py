@@ -1,5 +1,7 @@
+import numpy as np
 import pytest
 import torch
+from every_estimator import ESTIMATORS, output
 from samples import planted_bags
 
 import bagwise as bw
@@ -76,3 +78,16 @@ def test_a_call_gets_its_seed_again_unless_it_finished_in_this_block(tmp_path):
     with bw.keeping(tmp_path / "elsewhere"):
         elsewhere = draw(1)
     assert len({other, first, second, elsewhere, draw(1), draw(1)}) == 6
+
+
+@pytest.mark.parametrize(
+    "name", ["auto", "rie", "rie-search", "embed-cpc", "clusterer", "neighbors"]
+)
+def test_an_unseeded_fit_resumes(name, tmp_path, monkeypatch):
+    model = ESTIMATORS[name]()
+    model.set_params(**{key: None for key in model.get_params() if key.endswith("random_state")})
+    with bw.keeping(tmp_path):
+        expected = output(model.fit(BAGS, Y), BAGS)
+    monkeypatch.setattr("bagwise.training.loop.Trainer._step", lambda *_: pytest.fail("trained"))
+    with bw.keeping(tmp_path):
+        np.testing.assert_array_equal(output(model.fit(BAGS, Y), BAGS), expected)

@@ -77,28 +77,30 @@ def check_outputs(
     inputs: Iterable[str | None] = (),
 ) -> None:
     """Refuse, before the work starts, whatever could not be written or would replace an input."""
+    from bagwise.atomic import MODEL, PAGE
     from bagwise.io.write import check_output, table_suffix
 
     named = [path for path in tables if path not in (None, "-")]
     paths = [path for path in (*named, report, *others) if path is not None]
+    for table in filter(None, named):
+        table_suffix(table)
     for at, path in enumerate(paths):
         if path in ("", "-"):
             raise InputError(f"Only a table can go to standard output: give a file for {path!r}.")
-        check_output(path, [data, options.labels, options.slides, *inputs])
+        kind = None if path in named else PAGE if path == report else MODEL
+        check_output(path, [data, options.labels, options.slides, *inputs], kind)
         if not os.access(Path(path).resolve().parent, os.W_OK):
             raise InputError(f"Cannot write {path}: its folder is read-only.")
         if Path(path).resolve() in [Path(earlier).resolve() for earlier in paths[:at]]:
             raise InputError(f"Two outputs are both called {path}. Give each its own name.")
-    for table in named:
-        table_suffix(str(table))
     if report is not None and not report.lower().endswith((".html", ".htm")):
         raise InputError(f"The report is a web page: end its name with .html; got {report}.")
 
 
 def write_page(page: str, path: str) -> None:
-    from bagwise.atomic import replacing
+    from bagwise.atomic import PAGE, replacing
 
-    with replacing(path) as scratch:
+    with replacing(path, PAGE) as scratch:
         scratch.write_text(page, encoding="utf-8")
     say(f"Wrote the report to {path}.")
 

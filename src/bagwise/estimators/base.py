@@ -21,6 +21,7 @@ from bagwise.preprocessing.check.findings import Findings, check_bags
 from bagwise.preprocessing.check.forcing import forced
 from bagwise.preprocessing.check.profile import Profile, list_encoders
 from bagwise.preprocessing.examples import Examples, checked_bags
+from bagwise.training import checkpoints
 from bagwise.training.threads import one_blas_thread
 from bagwise.training.workers import by_blocks, run_all
 
@@ -82,7 +83,7 @@ class BagEstimator(BaseEstimator):
         sizes = examples.bags.sizes
         if not all(sizes[train].any() for train in trains):
             raise InputError("There is nothing to learn from: every training bag is empty.")
-        with one_blas_thread():
+        with one_blas_thread(), checkpoints.seeding(self, examples, trains):
             models = self._fit_many(examples, trains)
         for model, train in zip(models, trains, strict=True):
             if hasattr(model, "schema_"):
@@ -109,7 +110,7 @@ class BagEstimator(BaseEstimator):
         state = getattr(self, "random_state", 0)
         if isinstance(state, np.random.RandomState):
             return int(state.randint(2**31))
-        return int(np.random.default_rng().integers(2**31) if state is None else state)
+        return checkpoints.draw_seed() if state is None else int(state)
 
     def _fitted_state(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name.endswith("_")}

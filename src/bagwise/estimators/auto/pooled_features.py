@@ -209,7 +209,8 @@ class Pooling:
     def _pools(self, bags: BagSource) -> Iterator[_Pool]:
         load = _load(bags.root) if isinstance(bags, Bags) else bags.sizes
         most = self.limits.blocks
-        starts = np.flatnonzero(np.diff(np.cumsum(load + 0.1) // _RUN_LOAD, prepend=-1))
+        run_load = max(_RUN_LOAD, 2**10 * len(self.schema.outline()))  # each field has a fixed cost
+        starts = np.flatnonzero(np.diff(np.cumsum(load + 0.1) // run_load, prepend=-1))
         for start, stop in zip(
             starts.tolist() or [0], [*starts[1:].tolist(), len(bags)], strict=True
         ):
