@@ -39,15 +39,14 @@ def kernel_ridge(kernel: np.ndarray, targets: Targets) -> Ridge:
     return Ridge(solution * scale, OFFSET * solution.sum(axis=0), held_out, scale)
 
 
-def nystrom_ridge(kernel: np.ndarray, inner: np.ndarray, targets: Targets) -> Ridge:
-    """Solve on some centres, at a cost linear in the bags.
+def nystrom_ridge(kernel: np.ndarray, basis: np.ndarray, targets: Targets) -> Ridge:
+    """Solve on the bags at the positions `basis`, at a cost linear in the rest.
 
-    `kernel` is [bags, centres], with a variance of about 1, and is overwritten. `inner` is
-    [centres, centres].
+    `kernel` is [bags, basis], with a variance of about 1. It is overwritten.
     """
     goals, roots = _goals(targets)
     kernel += OFFSET
-    whitening = nystrom_whitening(inner + OFFSET)
+    whitening = nystrom_whitening(kernel[basis])
     features = kernel @ whitening
     features *= roots
     values, vectors = np.linalg.eigh(features.T @ features)

@@ -1,13 +1,14 @@
 """Kernel expansions that hold no training bag.
 
 Kernel ridge regression compares a new bag with every training bag. A `Term` gives about the same
-from what cannot be traced to one: the weights of a linear kernel, the weights of random Fourier
-features (Rahimi and Recht 2007), or centres that are each the mean of several bags.
+from what cannot be traced to one: the weights of a linear kernel, or those of random Fourier
+features (Rahimi and Recht 2007). Only a term from a format 1 file has bags for its centres.
 """
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import Self
 
 import numpy as np
 from scipy import sparse
@@ -33,6 +34,14 @@ class Term:
     centres: Matrix | None
     coefficients: np.ndarray
 
+    @classmethod
+    def of(cls, basis: Matrix, width: float, ridge: Ridge) -> Self:
+        """Sum the `kernel_features` of the bags that `ridge` has coefficients for into weights."""
+        mixing = ridge.coefficients.T.astype(np.float32)
+        weights = (sparse.csr_array(mixing) if sparse.issparse(basis) else mixing) @ basis
+        # A linear kernel's one centre for each output is its weights.
+        return cls(width, None, weights.T) if width else cls(0, weights, np.eye(len(mixing)))
+
     def logits(self, rows: Matrix) -> np.ndarray:
         """Return [rows, outputs]."""
         if self.centres is not None:
@@ -44,16 +53,14 @@ def fit_terms(
     vectors: Matrix, widths: Sequence[float], targets: Targets
 ) -> tuple[list[Term], Ridge]:
     """Fit ridge regression on the sum of a kernel for each width, and keep none of `vectors`."""
-    features = [fourier_features(vectors, w, _FREQUENCIES) if w else vectors for w in widths]
+    features = [kernel_features(vectors, width) for width in widths]
     ridge = kernel_ridge(np.sum([dot_products(own, own) for own in features], axis=0), targets)
-    mixing, terms = ridge.coefficients.T.astype(np.float32), []
-    for width, own in zip(widths, features, strict=True):
-        weights = (sparse.csr_array(mixing) if sparse.issparse(own) else mixing) @ own
-        # A linear kernel's one centre for each output is its weights.
-        terms.append(
-            Term(width, None, weights.T) if width else Term(0, weights, np.eye(len(mixing)))
-        )
-    return terms, ridge
+    return [Term.of(own, w, ridge) for w, own in zip(widths, features, strict=True)], ridge
+
+
+def kernel_features(rows: Matrix, width: float) -> Matrix:
+    """Return the rows' features in a `Term`, whose dot products are about their `kernel`."""
+    return fourier_features(rows, width, _FREQUENCIES) if width else rows
 
 
 def kernel(rows: Matrix, others: Matrix, width: float) -> np.ndarray:

@@ -7,9 +7,8 @@ from typing import Self
 
 import numpy as np
 
-from bagwise.data.kmeans import GROUP_SIZE, microaggregate
+from bagwise.data.linalg import dot_products
 from bagwise.data.nodes import Matrix, Numbers
-from bagwise.data.segments import group_means
 from bagwise.data.source import BagSource
 from bagwise.estimators.auto.kernel_features import (
     DenseViews,
@@ -18,7 +17,7 @@ from bagwise.estimators.auto.kernel_features import (
     Views,
     summarise,
 )
-from bagwise.estimators.auto.kernel_terms import Term, fit_terms, kernel
+from bagwise.estimators.auto.kernel_terms import Term, fit_terms, kernel, kernel_features
 from bagwise.estimators.auto.part import MOST_OUTPUTS, Part, Split
 from bagwise.estimators.auto.view_scaler import ViewScaler
 from bagwise.estimators.instances import Instances
@@ -112,7 +111,7 @@ class Kernels(Part):
         """Weigh the kernels by exact fits to some bags.
 
         If those are all the bags, each kernel that is kept becomes a term. Otherwise one ridge
-        regression on the weighted sum of the kernels learns from all, through centres (Nyström).
+        regression on the weighted sum of the kernels learns from all, through those (Nyström).
         """
         most = int(np.clip(_BASIS_VALUES // max(width, 1), 64, _MOST_BASIS))
         chosen = targets.sample(most, rng)
@@ -135,7 +134,7 @@ class Kernels(Part):
         else:
             factors = shares * [ridges[at].kernel_scale for at in kept]
             scaled_features = partial(_scaled, scalers, features)
-            terms, ridge = _fit_centres(kinds, factors, scaled_features, targets, most, rng)
+            terms, ridge = _fit_nystrom(kinds, factors, scaled_features, chosen, targets)
             blend, calibrated = calibrate(ridge.held_out, targets)
             held_out, weights = targets.loss.scores(calibrated), factors * blend.weights
             intercept = ridge.intercept * blend.weights
@@ -166,26 +165,27 @@ def _scaled(scalers: dict[str, ViewScaler], features: Features, index: np.ndarra
     return {view: scaler.transform(given[view]) for view, scaler in scalers.items()}
 
 
-def _fit_centres(
+def _fit_nystrom(
     kinds: list[tuple[str, float]],
     factors: np.ndarray,
     features: Features,
+    chosen: np.ndarray,
     targets: Targets,
-    most: int,
-    rng: np.random.Generator,
 ) -> tuple[list[Term], Ridge]:
-    """Fit the sum of the kernels, each times its factor, on `most` means of neighbouring bags."""
-    rows = features(targets.sample(GROUP_SIZE * most, rng))
-    codes = microaggregate(rows[kinds[factors.argmax()][0]], GROUP_SIZE, rng)
-    centres = {view: group_means(codes, own).astype(np.float32) for view, own in rows.items()}
+    """Fit the sum of the kernels, each times its factor, to all bags through the `chosen` ones."""
 
-    def summed(rows: ViewFeatures) -> np.ndarray:
-        each = zip(kinds, factors.astype(np.float32), strict=True)
-        return np.sum([kernel(rows[v], centres[v], w) * factor for (v, w), factor in each], axis=0)
+    def mapped(index: np.ndarray) -> list[Matrix]:
+        rows = features(index)
+        return [kernel_features(rows[view], width) for view, width in kinds]
 
-    outer = np.vstack([summed(features(block)) for block in _blocks(len(targets))])
-    ridge = nystrom_ridge(outer, summed(centres), targets)
-    return [Term(width, centres[view], ridge.coefficients) for view, width in kinds], ridge
+    def summed(rows: list[Matrix]) -> np.ndarray:
+        each = zip(rows, basis, factors.astype(np.float32), strict=True)
+        return np.sum([dot_products(own, to) * factor for own, to, factor in each], axis=0)
+
+    basis = mapped(chosen)
+    outer = np.vstack([summed(mapped(block)) for block in _blocks(len(targets))])
+    ridge = nystrom_ridge(outer, chosen, targets)
+    return [Term.of(own, w, ridge) for own, (_, w) in zip(basis, kinds, strict=True)], ridge
 
 
 def _blocks(count: int) -> Iterator[np.ndarray]:
