@@ -50,7 +50,7 @@ def test_held_out_outputs_equal_refitting_without_the_group(primal, groups, monk
     kernel, targets = x @ x.T, Targets(SquaredLoss(), goals, weights, groups, np.zeros(30))
     if primal:  # these ten bags span the features, so the basis loses nothing
         kernel = kernel[:, :10]
-        fitted = kernel_ridge.nystrom_ridge(kernel.copy(), kernel[:10], targets)
+        fitted = kernel_ridge.nystrom_ridge(kernel.copy(), np.arange(10), targets)
     else:
         fitted = kernel_ridge.kernel_ridge(kernel, targets)
     x = np.column_stack([x * fitted.kernel_scale**0.5, np.full(30, kernel_ridge.OFFSET**0.5)])

@@ -6,12 +6,16 @@ import numpy as np
 import pytest
 from every_estimator import embedder, named
 from safetensors.numpy import load_file
-from samples import family_bags, planted_bags
+from samples import family_bags, planted_bags, varied_records
+from scipy import sparse
 from scipy.spatial.distance import cdist
 from sklearn.cluster import AgglomerativeClustering
 
 import bagwise as bw
 from bagwise.data.convert import as_bags
+from bagwise.data.nodes import dense
+from bagwise.estimators.auto.kernels import Kernels
+from bagwise.estimators.auto.pooled_fields import PooledFields
 from bagwise.estimators.embedding.anchors import Anchors
 from bagwise.persistence.model_file import TrainingDataWarning
 
@@ -82,6 +86,34 @@ def test_other_models_keep_no_instance(name, tmp_path):
     raw = as_bags(BAGS)
     rows = np.vstack([raw.values, model.schema_.transform(raw).values])
     assert cdist(saved_rows(model, tmp_path / "m", 6), rows).min() > 1e-3
+
+
+def kinds_of_bags():
+    """Each set has a prime number of bags, which no array's length equals by chance."""
+    bags, y = planted_bags(83, width=7)
+    return {
+        "dense": (bags, y),
+        "one row each": ([bag[:1] for bag in bags], y),
+        "sparse": ([sparse.csr_array(np.hstack([b * (b > 1), 0 * b, 0 * b])) for b in bags], y),
+        "beyond the exact fit": planted_bags(787, width=7),
+        "records": varied_records(83),
+    }
+
+
+@pytest.mark.parametrize("kind", kinds_of_bags())
+def test_auto_keeps_no_instance_and_nothing_for_each_bag(kind, tmp_path, monkeypatch):
+    bags, y = kinds_of_bags()[kind]
+    part = PooledFields if kind == "records" else Kernels
+    monkeypatch.setattr("bagwise.estimators.auto.parts.PARTS", [part])
+    model = bw.BagClassifier(random_state=0).fit(bags, y)
+    model.save(tmp_path / "m")
+    lengths = {length for array in load_file(tmp_path / "m").values() for length in array.shape}
+    assert not lengths & {len(y), len(y) + 1, 768}
+    if kind != "records":
+        views = model.parts_["kernels"].views
+        rows = views.instances.transform(as_bags(bags))
+        distances = cdist(dense(views.landmarks), dense(rows))
+        assert distances[:, dense(rows).any(axis=1)].min() > 1e-3
 
 
 @pytest.mark.parametrize(

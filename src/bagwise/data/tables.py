@@ -35,7 +35,9 @@ def plain_columns(name: str, cells: Cells) -> dict[str, Cells]:
     else:
         cells = cells.cast(kind.storage_type if extension else kind)
     kind = cells.type
-    if pa.types.is_decimal(kind) or kind in (pa.null(), pa.float16()):
+    if pa.types.is_decimal(kind) and not kind.scale:  # how databases export long ids
+        cells = cells.cast(pa.int64() if kind.precision <= 18 else pa.large_string())
+    elif pa.types.is_decimal(kind) or kind in (pa.null(), pa.float16()):
         cells = cells.cast(pa.float64())
     elif pa.types.is_duration(kind):
         cells = pa.array(pd.Series(cells.to_pandas()).dt.total_seconds())

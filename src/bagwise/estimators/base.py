@@ -59,9 +59,10 @@ class BagEstimator(BaseEstimator):
         X : Bags, or a list of 2-D arrays, sparse matrices, DataFrames or records
             The training bags.
         y : array of [bags] or 0/1 matrix of [bags, labels], default None
-            The labels, by position.
-        groups : array of [bags], default None
-            Bags of one group stay on one side of any validation inside the model.
+            The labels, by position, or by id where a pandas index holds the bags' ids.
+        groups : array of [bags], a column's name or "none", default None
+            Bags of one group stay on one side of any validation inside the model. These add to
+            the groups that the bags carry or show, such as patients; "none" turns those off.
         sample_weight : array of [bags], default None
             How much each bag counts.
         """

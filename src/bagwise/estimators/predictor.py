@@ -84,8 +84,9 @@ class Classifier(ClassifierMixin, Predictor):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return the accuracy on all of the bags, those that `check` lists included."""
+        given = Examples.of(X, y, "none", sample_weight)
         with forcing():
-            return super().score(X, y, sample_weight)
+            return super().score(X, given.y, given.weights)
 
 
 class Regressor(RegressorMixin, Predictor):
@@ -97,5 +98,6 @@ class Regressor(RegressorMixin, Predictor):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return R² on all of the bags, those that `check` lists included."""
+        given = Examples.of(X, y, "none", sample_weight)
         with forcing():
-            return super().score(X, y, sample_weight)
+            return super().score(X, given.y, given.weights)

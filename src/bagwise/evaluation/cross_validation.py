@@ -21,6 +21,7 @@ from bagwise.evaluation.leaks import find_leaks
 from bagwise.evaluation.splits import Plan, Split
 from bagwise.preprocessing.check.forcing import forcing
 from bagwise.preprocessing.examples import Examples
+from bagwise.preprocessing.ids import match_to_bags
 from bagwise.tasks.base import Task
 from bagwise.tasks.metrics import roc_auc
 from bagwise.tasks.registry import fit_task
@@ -129,13 +130,15 @@ def cross_validate(
     bags : Bags, or a list of 2-D arrays, sparse matrices, DataFrames or records
         All the bags.
     y : array of [bags] or 0/1 matrix of [bags, labels]
-        The labels, by position. Bags with `None` or NaN are left out.
+        The labels, by position, or by id where a pandas index holds the bags' ids. Bags with
+        `None` or NaN are left out.
     cv : int, scikit-learn splitter or (train, test) pairs of positions, default None
         The folds. By default 10 stratified ones, or 5 for more than 1,000 bags or bags on disk.
     repeats : int, default 1
         How many times to draw stratified folds.
-    groups : array of [bags], default None
-        No group is ever on both sides of a fold.
+    groups : array of [bags], a column's name or "none", default None
+        No group is ever on both sides of a fold. These add to the groups that the bags carry or
+        show, such as patients; "none" turns those off.
     split : array of [bags], default None
         "train" or "test", or the name of the fold that tests the bag.
     times : array of [bags] or [bags, 2], default None
@@ -226,6 +229,7 @@ class Folds:
 
     def _of_kept(self, name: str, given: Any) -> np.ndarray:
         """Check that `given` has an entry for each bag, and return a row for each labelled one."""
+        given = match_to_bags(name, given, self.everything.bags)
         values, count = np.asarray(given), len(self.everything)
         if values.shape[:1] != (count,):
             raise InputError(

@@ -16,6 +16,7 @@ from bagwise.data.source import BagSource
 from bagwise.errors import InputError, did_you_mean, listed
 from bagwise.preprocessing.groups import find_groups, merge_groups, name_groups
 from bagwise.preprocessing.ids import match_to_bags, parse_ids
+from bagwise.preprocessing.parsing.cells import blank_missing_codes
 from bagwise.preprocessing.tree_columns import empty_columns, list_candidates
 
 _GIVEN = "the groups given"
@@ -53,6 +54,7 @@ class Examples:
         source = checked_bags(bags)
         named = source if isinstance(bags, BagSource) else _name_by_index(source, bags)
         labels = _per_bag("y", y, named)
+        labels = None if labels is None else blank_missing_codes(labels)
         if not isinstance(groups, str):
             groups = _per_bag("groups", groups, named)
         source, codes = _settle_groups(source, labels, groups)

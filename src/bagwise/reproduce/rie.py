@@ -1,5 +1,6 @@
 """The tables of Lin and Zhang (2020): accuracy and F1, the regulariser's ablation, and curves."""
 
+from functools import partial
 from time import process_time
 from typing import Any
 
@@ -88,10 +89,8 @@ def _evaluate(cell: Cell) -> Outcome:
     ways: list[dict[str, Any]] = [{"cv": settings["folds"], "repeats": settings["repeats"]}]
     if data.split is not None:
         ways = [{"split": data.split}] * settings["repeats"]
-    results = [
-        cross_validate(model, data.bags, data.y, random_state=seed, return_models=True, **way)
-        for seed, way in enumerate(ways, start=settings["seed"])
-    ]
+    run = partial(cross_validate, model, data.bags, data.y, groups="none", return_models=True)
+    results = [run(random_state=seed, **way) for seed, way in enumerate(ways, settings["seed"])]
     means = pd.DataFrame([result.summary["mean"] for result in results]).mean()
     outcome: Outcome = means[["accuracy", "f1", "roc_auc", "calibration_error"]].to_dict()
     outcome["sd"] = pd.concat([result.scores["accuracy"] for result in results]).std()

@@ -161,7 +161,8 @@ class NumberColumns:
     def slots(self) -> list[Slot]:
         """Return a slot for each column, to be listed but not encoded."""
         scaler = self.scaler
-        whole = replace(scaler, used=None, gaps=np.empty(0, np.int64)).feature_names
+        none = np.empty(0, np.int64)
+        whole = replace(scaler, used=None, gaps=none, fenced=none).feature_names
         filled = {whole[at]: share for at, share in zip(scaler.gaps, self.filled, strict=True)}
         listed, kinds = Group((), None, None), dict.fromkeys(self.booleans, "boolean")
         return [
