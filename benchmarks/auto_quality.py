@@ -178,7 +178,9 @@ def rentals():
         metrics.regression_metrics(y[b], forest.fit(features[a], y[a]).predict(features[b]))
         for a, b in result.splits
     )
-    sides = {"auto": result.summary["mean"], "forest": theirs.mean(), "the mean": result.baseline}
+    sizes = [len(test) for _, test in result.splits]
+    pooled = {"mae": theirs["mae"].mean(), "rmse": np.average(theirs["rmse"] ** 2, 0, sizes) ** 0.5}
+    sides = {"auto": result.summary["mean"], "forest": pooled, "the mean": result.baseline}
     rows = [[name, f"{s['mae']:.0f}", f"{s['rmse']:.0f}"] for name, s in sides.items()]
     print_table([f"median rent in {len(y)} neighbourhoods, 5-fold", "MAE", "RMSE"], rows)
 

@@ -77,7 +77,7 @@ def test_held_out_scores_keep_groups_apart(size):
         scores = PooledFields.fit(split)[1][:, 0]
         return ((scores > 0.5) == y)[~np.isnan(scores)].mean()
 
-    assert held_out_accuracy(groups) < 0.75 < 0.9 < held_out_accuracy(None)
+    assert held_out_accuracy(groups) < 0.75 < 0.9 < held_out_accuracy("none")
 
 
 def test_degenerate_data_predicts_finitely(size):

@@ -94,7 +94,7 @@ def kinds_of_bags():
     return {
         "dense": (bags, y),
         "one row each": ([bag[:1] for bag in bags], y),
-        "sparse": ([sparse.csr_array(np.hstack([b * (b > 1), 0 * b, 0 * b])) for b in bags], y),
+        "sparse": ([sparse.csr_array(np.hstack([b * (b > 0), 0 * b, 0 * b])) for b in bags], y),
         "beyond the exact fit": planted_bags(787, width=7),
         "records": varied_records(83),
     }

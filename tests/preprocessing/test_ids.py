@@ -5,6 +5,8 @@ import json
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from scipy.io import savemat
 from sklearn.model_selection import GridSearchCV, KFold, cross_val_score
@@ -40,12 +42,17 @@ def test_other_ids_stay_as_typed():
     assert bw.read(text("bag,x\n" + rows), bag="bag").bags.ids.tolist() == ids
 
 
-@pytest.mark.parametrize("kind", ["csv", "parquet", "json", "frame", "objects", "mat", "arff"])
+@pytest.mark.parametrize(
+    "kind", ["csv", "parquet", "decimal", "json", "frame", "objects", "mat", "arff"]
+)
 def test_long_ids_keep_their_digits(kind, tmp_path):
     frame = pd.DataFrame({"bag": pd.array([*LONG, None], "Int64"), "x": [0.5, 1.5, 2.5, 3.5]})
     source, options = tmp_path / f"data.{kind}", {"bag": "bag"}
     if kind in ("csv", "parquet"):
         getattr(frame, f"to_{kind}")(source, index=False)
+    elif kind == "decimal":
+        source = tmp_path / "data.parquet"
+        pq.write_table(pa.table({"bag": pa.array(LONG, pa.decimal128(38)), "x": [0.5] * 3}), source)
     elif kind == "json":
         source.write_text(json.dumps([{"bag": name, "x": 0.5} for name in LONG]))
     elif kind == "mat":
@@ -142,6 +149,25 @@ def test_pandas_arguments_are_matched_by_id(ids, name):
         Examples.of(bags, frame.y[1:])
     with pytest.raises(bw.InputError, match="more than once"):
         Examples.of(bags, pd.concat([frame.y, frame.y[:1]]))
+
+
+@pytest.mark.parametrize("ids", IDS.values(), ids=IDS)
+def test_scores_splits_and_times_are_matched_by_id(ids):
+    bags, model, at = bags_of(ids), bw.make_model("mi-kernel"), np.arange(30)
+    columns = {"y": Y, "split": np.where(at < 20, "train", "test"), "times": at}
+    frame = pd.DataFrame(columns, pd.Index(ids, name="bag")).sort_index()
+    assert model.fit(bags, Y).score(bags, frame.y) == 1
+    for name in ("split", "times"):
+        by_id, by_position = (
+            bw.cross_validate(model, bags, Y, **{name: given}).splits[-1][1].tolist()
+            for given in (frame[name], columns[name])
+        )
+        assert by_id == by_position
+
+
+def test_a_bracketed_code_is_no_class_in_python_either():
+    y = ["[Not Available]", *np.array(["LUAD", "LUSC"])[Y[1:]]]
+    assert Examples.of(bags_of(ORDER), y).labelled.tolist() == [False] + [True] * 29
 
 
 @pytest.mark.parametrize("ids", IDS.values(), ids=IDS)

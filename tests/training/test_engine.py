@@ -128,6 +128,7 @@ def test_the_paper_preset_is_the_papers_recipe(padded, monkeypatch, request):
     assert all(padding) or not padded
 
 
+@bw.forcing()
 def test_a_gpu_reads_a_narrow_bag_in_pieces_too(as_on_a_gpu, monkeypatch):
     model, reads, piece = named("rie", hidden=8).fit(BAGS, Y), [], bw.Bags.piece
 
@@ -183,6 +184,7 @@ def test_the_papers_settings_and_schedule(name, decay, std, batch):
 
 @pytest.mark.parametrize("pooling", POOLINGS)
 @pytest.mark.parametrize("nested", [False, True])
+@bw.forcing()
 def test_chunked_prediction_equals_whole(pooling, nested, monkeypatch):
     big, _ = planted_bags(4, sizes=(500, 900), seed=2)
     train, new = BAGS, [BAGS[0], big[0], BAGS[1][:0], *big[1:], BAGS[2]]

@@ -78,6 +78,7 @@ def evaluate(
             if len(names) > 1:
                 say(f"Model {len(results) + 1} of {len(names)}: {name}.")
             results[name] = plan.score(candidate, return_models=bool(report or known))
+            say(*results[name].notes[len(plan.notes) :])
             if known:
                 found[name] = results[name].instance_auc(dataset.bags, known)
     comparison = compare(results, metric) if len(results) > 1 else None

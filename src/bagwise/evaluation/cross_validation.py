@@ -73,7 +73,7 @@ class CrossValidation:
 
     @property
     def baseline(self) -> pd.Series:
-        """The scores of always answering each training part's majority class, or its mean."""
+        """The scores of answering the training majority or mean, or luck's if those are better."""
         return self.summary["baseline"]
 
     def instance_auc(self, bags: BagSource, labels: Sequence[np.ndarray]) -> float:

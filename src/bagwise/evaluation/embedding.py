@@ -11,6 +11,7 @@ from bagwise.estimators.embedding.clusterer import BagClusterer
 from bagwise.estimators.embedding.embedder import SUPERVISED
 from bagwise.evaluation import clustering, splits
 from bagwise.evaluation.labelled import drop_unlabelled
+from bagwise.preprocessing.check.forcing import forcing
 from bagwise.preprocessing.examples import Examples
 from bagwise.tasks.registry import fit_task
 
@@ -27,6 +28,7 @@ class ScoredEmbedding:
     curves: dict[str, pd.DataFrame] = field(default_factory=dict)
 
 
+@forcing()
 def fit_and_score(model: Any, dataset: Dataset, seed: int = 0) -> ScoredEmbedding:
     """Fit a `BagEmbedder`, `BagClusterer` or `BagNeighbors`. Scores come from a second copy.
 

@@ -25,6 +25,8 @@ from bagwise.preprocessing.standardize import (
 from bagwise.saved import saved
 
 SCALES = ("auto", "standard", "none")
+#: As "auto", but extreme values are only clipped, for an encoder that takes no further columns.
+UNMARKED = "unmarked"
 
 _MOSTLY_ZERO = 0.15  # the largest share of non-zero values
 _MOST_SPARSE_COLUMNS = 2**16
@@ -60,7 +62,8 @@ class Scaler(Standardizer):
 
     @classmethod
     def fit(cls, numbers: Numbers, scale: str = "auto") -> Self:
-        """Learn from training instances. `scale` is one of `SCALES`."""
+        """Learn from training instances. `scale` is one of `SCALES`, or `UNMARKED`."""
+        marks, scale = scale == "auto", "auto" if scale == UNMARKED else scale
         names = numbers.names
         values = _matched(numbers, names, numbers.width)
         stored = values.data if sparse.issparse(values) else values
@@ -73,7 +76,7 @@ class Scaler(Standardizer):
             count, mean, deviation, fences = robust_moments(values)
         else:
             (count, mean, deviation), fences = moments(values), np.empty((2, 0))
-        fenced = np.flatnonzero(np.isfinite(fences).any(axis=0))
+        fenced = np.flatnonzero(np.isfinite(fences).any(axis=0) & marks)
         gaps = np.flatnonzero(count < values.shape[0])
         factor = reciprocal(deviation)
         if scale == "none":

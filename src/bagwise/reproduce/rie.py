@@ -92,7 +92,8 @@ def _evaluate(cell: Cell) -> Outcome:
     run = partial(cross_validate, model, data.bags, data.y, groups="none", return_models=True)
     results = [run(random_state=seed, **way) for seed, way in enumerate(ways, settings["seed"])]
     means = pd.DataFrame([result.summary["mean"] for result in results]).mean()
-    outcome: Outcome = means[["accuracy", "f1", "roc_auc", "calibration_error"]].to_dict()
+    outcome: Outcome = means[["accuracy", "roc_auc", "calibration_error"]].to_dict()
+    outcome["f1"] = pd.concat([result.scores["f1"] for result in results]).mean()  # as the paper's
     outcome["sd"] = pd.concat([result.scores["accuracy"] for result in results]).std()
     outcome["seconds"] = process_time() - start
     if data.instance_labels is not None and cell.dataset.startswith("news"):

@@ -14,7 +14,7 @@ from bagwise.estimators.base import BagEstimator
 from bagwise.estimators.neural.fitted import FittedNetwork
 from bagwise.estimators.params import AUTO, NONE, POSITIVE, number, one_of, several, whole
 from bagwise.nn.pooling import POOLINGS
-from bagwise.preprocessing.scaling import SCALES
+from bagwise.preprocessing.scaling import SCALES, UNMARKED
 from bagwise.preprocessing.schema import Schema
 from bagwise.training.devices import PRECISIONS
 from bagwise.training.job import FoldResult, FoldSpec
@@ -97,7 +97,9 @@ class NetworkEstimator(BagEstimator):
         self.__dict__ |= {name: value for name, value in arguments.items() if name != "self"}
 
     def _schema(self, bags: BagSource, seed: int, *, anonymous: bool = False) -> Schema:
-        return fit_schema(bags, seed, self.scale, self.kinds, anonymous=anonymous)
+        own_encoder = getattr(self, "encoder", None) is not None
+        scale = UNMARKED if own_encoder and self.scale == "auto" else self.scale
+        return fit_schema(bags, seed, scale, self.kinds, anonymous=anonymous)
 
     def _settings(self, defaults: dict[str, Any]) -> dict[str, Any]:
         """Return the parameters, with `defaults` in the place of "auto"."""

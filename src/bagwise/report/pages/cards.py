@@ -10,6 +10,7 @@ from bagwise.data.dataset import Dataset
 from bagwise.data.source import BagSource
 from bagwise.estimators.predictor import Predictor
 from bagwise.evaluation.cross_validation import CrossValidation
+from bagwise.preprocessing.check.forcing import forcing
 from bagwise.report.pages.explanations import Explanation, Line, explain_bags, within_budget
 from bagwise.report.pages.heatmaps import Heatmap, draw_heatmaps, find_slides, locate
 from bagwise.report.pages.views import View, view_of
@@ -70,6 +71,7 @@ def find_mistakes(result: CrossValidation) -> np.ndarray:
     return rows[~pd.Index(result.predictions["position"].to_numpy()[rows]).duplicated()]
 
 
+@forcing()
 def explain_tested(result: CrossValidation, dataset: Dataset, rows: np.ndarray) -> list[Card]:
     """Make a card for each of these rows of `predictions`. Explanations need the folds' models."""
     view = view_of(result.task_, dataset.label_names)
