@@ -17,6 +17,7 @@ _HOMES = {
     "InputError": "errors",
     "RIEClassifier": "estimators.neural.rie",
     "RIERegressor": "estimators.neural.rie",
+    "TrainingDataWarning": "persistence.model_file",
     "cross_validate": "evaluation.cross_validation",
     "forcing": "preprocessing.check.forcing",
     "keeping": "training.checkpoints",

@@ -41,8 +41,9 @@ def test_one_entry_makes_a_format_of_data_and_of_labels(toy, tmp_path):
 
 
 def test_an_entry_guards_its_sidecar_files(toy, tmp_path):
-    for name in ("pots.toy", "pots.key", "pots.csv"):
+    for name in ("pots.toy", "pots.key"):
         (tmp_path / name).write_text("TOY\npot a b\n")
+    (tmp_path / "pots.csv").write_text("bag,prediction\na,1\n")
     check_output(tmp_path / "pots.csv", [tmp_path / "pots.toy"])
     with pytest.raises(bw.InputError, match="would replace the input"):
         check_output(tmp_path / "pots.key", [tmp_path / "pots.toy"])
