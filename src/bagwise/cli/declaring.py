@@ -7,6 +7,7 @@ import inspect
 import warnings
 from collections import defaultdict
 from collections.abc import Callable, Iterator
+from contextvars import copy_context
 from typing import Annotated, Any, get_args
 
 import typer
@@ -15,7 +16,7 @@ from typer.models import OptionInfo
 
 from bagwise import progress
 from bagwise.cli.terminal import bars, say
-from bagwise.errors import InputError
+from bagwise.errors import InputError, on_command_line
 from bagwise.preprocessing.check.forcing import forcing
 
 _FAILED, _INTERRUPTED = 1, 130
@@ -31,7 +32,7 @@ def register(app: typer.Typer, function: Callable[..., None], name: str | None =
 
     @functools.wraps(function)
     def run(**given: Any) -> None:
-        _run_reporting_errors(lambda: _call(function, given))
+        copy_context().run(_run_reporting_errors, lambda: _call(function, given))
 
     run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
@@ -60,6 +61,7 @@ def _call(function: Any, given: dict[str, Any]) -> Any:
 
 def _run_reporting_errors(work: Callable[[], None]) -> None:
     """Do a command's work, and turn each expected failure into one line and an exit status."""
+    on_command_line.set(True)
     try:
         # A command that applies a saved model checks its bags once, by `files.check_new_bags`.
         with progress.listening(bars()), warnings.catch_warnings(), forcing():

@@ -11,6 +11,7 @@ from scipy import sparse
 from bagwise.data.extras import Kept, RowValues
 from bagwise.data.nodes import Bag, Matrix, Node, Numbers, Record, Rows, offsets_of
 from bagwise.data.source import BagSource
+from bagwise.data.tensors import from_tensor
 from bagwise.errors import InputError
 
 if TYPE_CHECKING:
@@ -51,7 +52,7 @@ class Bags(BagSource):
         numbers = Numbers(as_matrix(values), None if columns is None else tuple(map(str, columns)))
         if numbers.names is not None and len(numbers.names) != numbers.width:
             raise InputError(f"Got {len(numbers.names)} names for {numbers.width} columns.")
-        self.root = Bag(_checked_offsets(offsets, len(numbers)), numbers)
+        self.root = Bag(_checked_offsets(from_tensor(offsets), len(numbers)), numbers)
         self.ids, self.named = _checked_ids(ids, len(self.root)), ids is not None
 
     @classmethod
@@ -170,6 +171,7 @@ class Bags(BagSource):
 
 def as_matrix(values: Any) -> Matrix:
     """Return `values` as a 2-D float array or a canonical CSR array, copied only if needed."""
+    values = from_tensor(values)
     try:
         matrix = sparse.csr_array(values) if sparse.issparse(values) else np.asarray(values)
         if matrix.dtype.kind == "c":

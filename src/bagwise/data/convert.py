@@ -12,6 +12,7 @@ from bagwise.data.nodes import Bag, offsets_of
 from bagwise.data.records import bags_from_records
 from bagwise.data.source import BagSource
 from bagwise.data.tables import node_from_frame
+from bagwise.data.tensors import from_tensor
 from bagwise.errors import InputError, listed
 
 
@@ -19,6 +20,7 @@ def as_bags(given: Any) -> BagSource:
     """Pack a list of 2-D arrays, sparse matrices, DataFrames or JSON-like records."""
     if isinstance(given, BagSource):
         return given
+    given = from_tensor(given)
     is_matrix = isinstance(given, np.ndarray) and given.ndim == 2 and given.dtype != object
     if isinstance(given, pd.DataFrame) or sparse.issparse(given) or is_matrix:
         raise InputError(

@@ -9,7 +9,7 @@ import pandas as pd
 import pyarrow as pa
 
 from bagwise.data.folds import assign_folds
-from bagwise.errors import InputError, listed
+from bagwise.errors import InputError, advice, listed
 from bagwise.evaluation.duplicates import find_copies
 from bagwise.preprocessing.examples import Examples
 from bagwise.preprocessing.groups import merge_groups
@@ -214,7 +214,7 @@ def _explain_groups(source: str) -> str:
         return ""
     return (
         f" Bags are joined into groups by {source}. Only if such bags are independent, give "
-        "--group none, or groups='none' in Python."
+        + advice("--group none.", "groups='none'.")
     )
 
 

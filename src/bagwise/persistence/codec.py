@@ -50,6 +50,8 @@ class Encoder:
             value = value.item()
         if value is None or isinstance(value, bool | int | float | str):
             return value
+        if "torch" in sys.modules and isinstance(value, sys.modules["torch"].device):
+            return str(value)
         if isinstance(value, list):
             return [self.encode(item) for item in value]
         if isinstance(value, tuple | range):

@@ -13,6 +13,7 @@ from bagwise.data.checks import refuse_infinities
 from bagwise.data.convert import as_bags
 from bagwise.data.extras import NO_GROUPS, Groups
 from bagwise.data.source import BagSource
+from bagwise.data.tensors import from_tensor
 from bagwise.errors import InputError, did_you_mean, listed
 from bagwise.preprocessing.groups import find_groups, merge_groups, name_groups
 from bagwise.preprocessing.ids import match_to_bags, parse_ids
@@ -150,7 +151,7 @@ def _settle_groups(
 def _per_bag(name: str, given: Any, bags: BagSource) -> np.ndarray | None:
     if given is None:
         return None
-    given = match_to_bags(name, given, bags)
+    given = match_to_bags(name, from_tensor(given), bags)
     try:
         array = given.toarray() if sparse.issparse(given) else np.asarray(given)
     except ValueError as error:

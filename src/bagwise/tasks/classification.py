@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit, softmax
 
-from bagwise.errors import InputError, listed
+from bagwise.errors import InputError, advice, listed
 from bagwise.tasks import chance
 from bagwise.tasks.association import category_predicts, find_separating
 from bagwise.tasks.base import Columns, Task
@@ -159,7 +159,7 @@ class SingleLabel(Classification):
         if len(classes) > MOST_CLASSES or (fractions and len(classes) > max(2, len(y) // 2)):
             raise InputError(
                 f"The labels have {len(classes):,} distinct values, too many to be classes. "
-                "To predict a number, use BagRegressor, or --task regression."
+                f"To predict a number, use {advice('--task regression', 'BagRegressor')}."
             )
         return cls(classes)
 

@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from bagwise.errors import InputError, listed
+from bagwise.errors import InputError, advice, listed
 from bagwise.saved import saved
 from bagwise.tasks.base import Columns
 from bagwise.tasks.classification import Classification, check_threshold
@@ -167,7 +167,8 @@ def _as_matrix(y: np.ndarray) -> tuple[np.ndarray, tuple[str, ...]]:
     if not 2 <= len(names) <= _MOST_LABELS:
         raise InputError(
             f"Several labels a bag need from 2 to {_MOST_LABELS:,} names, separated by ; or | or a "
-            f"comma, or a --label for each 0/1 column; found {len(names):,}."
+            f"comma, or {advice('a --label for each 0/1 column', 'a 0/1 matrix')}; "
+            f"found {len(names):,}."
         )
     columns = {key: at for at, key in enumerate(sorted(names))}
     matrix = np.zeros((len(labels) + 1, len(names)))

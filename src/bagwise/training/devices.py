@@ -9,13 +9,15 @@ import torch
 from bagwise.errors import InputError
 
 PRECISIONS = ("auto", "float32", "bfloat16")
+Device = str | torch.device
 
 
-def uses_cuda(name: str) -> bool:
-    return name.startswith("cuda") or (name == "auto" and torch.cuda.is_available())
+def uses_cuda(device: Device) -> bool:
+    return str(device).startswith("cuda") or (device == "auto" and torch.cuda.is_available())
 
 
-def resolve_device(name: str) -> torch.device:
+def resolve_device(device: Device) -> torch.device:
+    name = str(device)
     if name == "auto":
         name = "cuda" if uses_cuda(name) else "cpu"
     kind, _, index = name.partition(":")

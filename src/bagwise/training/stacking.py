@@ -15,6 +15,7 @@ from bagwise.nn.network import Network
 from bagwise.training import devices
 from bagwise.training.batches import LOG_INTERVAL, Batches
 from bagwise.training.checkpoints import Checkpoint
+from bagwise.training.devices import Device
 from bagwise.training.inputs import InputPipeline, is_z_scored
 from bagwise.training.job import FoldResult, FoldSpec
 from bagwise.training.loop import Trainer
@@ -28,7 +29,11 @@ _BFLOAT16 = 2**13  # values in a batch, from which bfloat16 pays
 
 
 def train_folds(
-    bags: BagSource, folds: list[FoldSpec], seed: int, device: str, encoder: nn.Module | None = None
+    bags: BagSource,
+    folds: list[FoldSpec],
+    seed: int,
+    device: Device,
+    encoder: nn.Module | None = None,
 ) -> list[FoldResult]:
     """Train every fold. How they are stacked depends on neither free memory nor any workers."""
     jobs, places = [], []
@@ -55,7 +60,7 @@ def _reindex(pool: np.ndarray, fold: FoldSpec) -> FoldSpec:
 
 
 def _group_by_sampler(
-    bags: BagSource, folds: Sequence[FoldSpec], device: str, *, alone: bool
+    bags: BagSource, folds: Sequence[FoldSpec], device: Device, *, alone: bool
 ) -> list[list[int]]:
     """Group the folds that share a sampler.
 
@@ -73,7 +78,7 @@ def _group_by_sampler(
     ]
 
 
-def _stack_limit(bags: BagSource, fold: FoldSpec, device: str) -> int:
+def _stack_limit(bags: BagSource, fold: FoldSpec, device: Device) -> int:
     """Return how many such folds it pays to stack. Each stack reads bags on disk once more."""
     on_gpu, members = devices.uses_cuda(device), fold.config.members
     if not bags.in_memory:
@@ -106,14 +111,14 @@ class StackedJob:
     membership: np.ndarray
     places: Sequence[int]
     seed: int
-    device: str
+    device: Device
     encoder: nn.Module | None
 
     def __call__(self) -> list[FoldResult]:
         checkpoint = Checkpoint(self, self.encoder)
         devices.keep_heap()
         device = devices.resolve_device(self.device)  # on a worker, its own
-        with devices.explain_memory_errors(), torch.enable_grad():
+        with devices.explain_memory_errors(), torch.inference_mode(False), torch.enable_grad():
             trainer = self._make_trainer(device)
             trainer.finish(checkpoint, replay=device.type == "cuda" and trainer.batches.padded)
             outputs = self._validate(trainer.network, trainer.batches.inputs)

@@ -20,6 +20,7 @@ from bagwise.estimators.targets import Targets
 from bagwise.preprocessing.examples import Examples
 from bagwise.preprocessing.schema import Schema
 from bagwise.saved import saved
+from bagwise.training.devices import Device
 
 _LEAST_SHARE = 0.05  # of the blend, below which a part is not worth its time in prediction
 # Beside the pooled fields of many records, a network with less than this only doubles that time.
@@ -31,7 +32,7 @@ class AutoPredictor(Predictor):
 
     _constraints: ClassVar[dict[str, Constraint]] = RIEPredictor._constraints
 
-    device: str
+    device: Device
 
     schema_: Schema
     #: The parts in use, by name: those in the blend, and those that score instances.
@@ -140,7 +141,7 @@ class BagClassifier(AutoPredictor, Classifier):
         the weights.
     kinds : dict, default None
         The kinds of fields, by path, where they should not be inferred.
-    device : str, default "auto"
+    device : str or torch.device, default "auto"
         Where the network runs: "cpu", "cuda" or "cuda:N". "auto" takes a GPU if there is one.
     random_state : int or RandomState, default None
         The seed.
@@ -161,7 +162,7 @@ class BagClassifier(AutoPredictor, Classifier):
         *,
         class_weight: str | Mapping[Any, float] | None = None,
         kinds: Mapping[str, str] | None = None,
-        device: str = "auto",
+        device: Device = "auto",
         random_state: int | np.random.RandomState | None = None,
     ) -> None:
         self.class_weight = class_weight
@@ -201,7 +202,7 @@ class BagRegressor(AutoPredictor, Regressor):
     ----------
     kinds : dict, default None
         The kinds of fields, by path, where they should not be inferred.
-    device : str, default "auto"
+    device : str or torch.device, default "auto"
         Where the network runs: "cpu", "cuda" or "cuda:N". "auto" takes a GPU if there is one.
     random_state : int or RandomState, default None
         The seed.
@@ -211,7 +212,7 @@ class BagRegressor(AutoPredictor, Regressor):
         self,
         *,
         kinds: Mapping[str, str] | None = None,
-        device: str = "auto",
+        device: Device = "auto",
         random_state: int | np.random.RandomState | None = None,
     ) -> None:
         self.kinds = kinds

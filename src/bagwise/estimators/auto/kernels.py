@@ -27,6 +27,7 @@ from bagwise.estimators.targets import Targets
 from bagwise.preprocessing.standardize import robust_moments
 from bagwise.saved import saved
 from bagwise.tasks.loss import Loss
+from bagwise.training.devices import Device
 
 #: The features of some bags, by the name of their view.
 ViewFeatures = dict[str, Matrix]
@@ -145,7 +146,7 @@ class Kernels(Part):
         intercept = intercept * blend.scale + blend.bias
         return cls(targets.loss, views, scalers, final, intercept), held_out
 
-    def scores(self, bags: BagSource, device: str) -> np.ndarray:
+    def scores(self, bags: BagSource, device: Device) -> np.ndarray:
         logits = np.tile(self.intercept, (len(bags), 1))
         for block in _blocks(len(bags)):
             rows = _scaled(self.scalers, partial(_features, self.views, bags), block)

@@ -33,6 +33,7 @@ from bagwise.preprocessing.schema import Schema
 from bagwise.preprocessing.standardize import fit_standard, reciprocal
 from bagwise.saved import saved
 from bagwise.tasks.loss import Loss
+from bagwise.training.devices import Device
 
 # Where it is tried: the least mean size of a bag, and the most columns and outputs.
 _LARGE_BAG, _MOST_COLUMNS, _MOST_OUTPUTS = 256, 4096, 16
@@ -198,12 +199,12 @@ class MatchedFilter(Part):
         logits = (summaries * self.slopes).sum(axis=2) + self.intercepts
         return self.loss.scores(logits, one_vs_rest=True)
 
-    def scores(self, bags: BagSource, device: str) -> np.ndarray:
+    def scores(self, bags: BagSource, device: Device) -> np.ndarray:
         summaries = summarise(self._read(bags), bags.sizes, self.directions, self.sharpness)
         summaries -= self.offsets[:, None]
         return self._scores_of(summaries * (bags.sizes > 0)[:, None, None])
 
-    def instance_scores(self, bags: BagSource, device: str) -> np.ndarray:
+    def instance_scores(self, bags: BagSource, device: Device) -> np.ndarray:
         """Return the chance of being a witness, if one in a typical bag is, and just stands out."""
         edge = np.sqrt(2 * np.log(self.typical_size))
         parts = (rows.scores(self.directions) for rows in self._read(bags))

@@ -10,6 +10,7 @@ from bagwise.data.source import BagSource
 from bagwise.estimators.auto.part import Part, Split
 from bagwise.estimators.neural.rie import RIEPredictor
 from bagwise.saved import saved
+from bagwise.training.devices import Device
 
 
 @saved("NetworkPart")
@@ -35,11 +36,11 @@ class NetworkPart(Part):
             for split, (model, held_out) in zip(splits, fitted, strict=True)
         ]
 
-    def scores(self, bags: BagSource, device: str) -> np.ndarray:
+    def scores(self, bags: BagSource, device: Device) -> np.ndarray:
         self.model.device = device
         return self.model._scores(bags)
 
-    def instance_scores(self, bags: BagSource, device: str) -> np.ndarray:
+    def instance_scores(self, bags: BagSource, device: Device) -> np.ndarray:
         self.model.device = device
         return self.model._instance_scores(bags)
 

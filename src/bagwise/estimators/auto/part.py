@@ -18,6 +18,7 @@ from bagwise.estimators.witness_class import witness_evidence
 from bagwise.preprocessing.examples import Examples
 from bagwise.preprocessing.schema import Schema
 from bagwise.tasks.base import Task
+from bagwise.training.devices import Device
 from bagwise.training.workers import run_all
 
 #: The most outputs of the parts that are fitted to `Split.sample`.
@@ -144,10 +145,10 @@ class Part(ABC):
             return run_all(jobs, advance)
 
     @abstractmethod
-    def scores(self, bags: BagSource, device: str) -> np.ndarray:
+    def scores(self, bags: BagSource, device: Device) -> np.ndarray:
         """Score bags: [bags, outputs]."""
 
-    def instance_scores(self, bags: BagSource, device: str) -> np.ndarray:
+    def instance_scores(self, bags: BagSource, device: Device) -> np.ndarray:
         """Score instances: [instances, outputs]."""
         raise NotImplementedError
 

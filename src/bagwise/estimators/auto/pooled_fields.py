@@ -12,6 +12,7 @@ from bagwise.estimators.auto.pooled_models import Model, fit_models
 from bagwise.estimators.stacking import Blend, cross_blend
 from bagwise.preprocessing.schema import Schema
 from bagwise.saved import saved
+from bagwise.training.devices import Device
 
 _FOLDS = 5
 _LEAST_SHARE = 0.05
@@ -49,7 +50,7 @@ class PooledFields(Part):
         blend, kept = Blend.fit_pruned(logits, targets, _LEAST_SHARE)
         return cls(pooling, [models[at] for at in kept], blend), cross_blend(logits, targets, rng)
 
-    def scores(self, bags: BagSource, device: str) -> np.ndarray:
+    def scores(self, bags: BagSource, device: Device) -> np.ndarray:
         logits = [
             np.array([model.logits(leaves) for model in self.models], np.float64)
             for leaves in self.pooling.transform(bags)

@@ -10,6 +10,7 @@ from bagwise.estimators.auto.part import MOST_OUTPUTS, Part, Split
 from bagwise.estimators.instances import Instances
 from bagwise.estimators.witness import MEMBERS, Witness
 from bagwise.saved import saved
+from bagwise.training.devices import Device
 
 _MOST_VALUES = 2**23  # instances or columns, times members, times outputs
 
@@ -38,8 +39,8 @@ class WitnessPart(Part):
         model, held_out = Witness.fit(Instances.fit(split.schema, bags), bags, split.sample[1], rng)
         return cls(model), held_out
 
-    def scores(self, bags: BagSource, device: str) -> np.ndarray:
+    def scores(self, bags: BagSource, device: Device) -> np.ndarray:
         return self.model.scores(bags)
 
-    def instance_scores(self, bags: BagSource, device: str) -> np.ndarray:
+    def instance_scores(self, bags: BagSource, device: Device) -> np.ndarray:
         return self.model.instance_scores(bags)

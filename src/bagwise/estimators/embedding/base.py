@@ -11,7 +11,6 @@ from bagwise.estimators.base import BagEstimator
 from bagwise.estimators.embedding.embedder import BagEmbedder
 from bagwise.estimators.params import NONE, Constraint, instance_of
 from bagwise.preprocessing.check.findings import Findings
-from bagwise.preprocessing.check.forcing import forcing
 from bagwise.preprocessing.examples import Examples
 
 #: The end of the list of parameters in the docstring of each `EmbeddingEstimator`.
@@ -42,8 +41,7 @@ class EmbeddingEstimator(BagEstimator):
         for fitted, train in zip(embedder.fit_splits(examples, trains), trains, strict=True):
             model, own = clone(self), examples.take(train)
             model.embedder_ = fitted
-            with forcing():
-                model._fit_embedded(own, fitted.transform(own.bags), seed)
+            model._fit_embedded(own, fitted.embed(own.bags), seed)
             models.append(model)
         return models
 
@@ -59,4 +57,4 @@ class EmbeddingEstimator(BagEstimator):
     def transform(self, X: Any) -> np.ndarray:
         """Return the bags' embeddings."""
         self._require_fitted()
-        return self.embedder_.transform(X)
+        return np.asarray(self.embedder_.transform(X))

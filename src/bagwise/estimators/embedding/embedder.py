@@ -11,6 +11,7 @@ from sklearn.base import TransformerMixin, clone
 from torch import Tensor
 
 from bagwise.data.bags import Bags
+from bagwise.data.convert import as_bags
 from bagwise.data.linalg import hstack
 from bagwise.data.nodes import Bag, Matrix, Node, Numbers, Record, dense
 from bagwise.data.segments import pool_bags, segment_mean
@@ -26,6 +27,7 @@ from bagwise.nn.embedding import CPC_FORMS, EmbeddingConfig
 from bagwise.preprocessing.examples import Examples
 from bagwise.saved import saved
 from bagwise.tasks.multiclass import Multiclass
+from bagwise.training.devices import Device
 from bagwise.training.job import FoldSpec, State
 from bagwise.training.stacking import train_folds
 from bagwise.training.workers import by_blocks
@@ -135,7 +137,7 @@ class BagEmbedder(TransformerMixin, NetworkEstimator):
         max_instances: int | str | None = "auto",
         track: int = 0,
         precision: str = "auto",
-        device: str = "auto",
+        device: Device = "auto",
         random_state: int | np.random.RandomState | None = None,
     ) -> None:
         self._store_params(locals())
@@ -198,7 +200,16 @@ class BagEmbedder(TransformerMixin, NetworkEstimator):
 
     def transform(self, X: Any) -> np.ndarray:
         """Return the bags' embeddings: [bags, width], in float32."""
-        bags = self._bags(X)
+        return self.embed(self._bags(X))
+
+    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        """Return "e0", "e1" and so on, a name for each column that `transform` gives."""
+        self._require_fitted()
+        width = self.embed(as_bags([[]])).shape[1]
+        return np.array([f"e{at}" for at in range(width)], dtype=object)
+
+    def embed(self, bags: BagSource) -> np.ndarray:
+        """Return the embeddings of unchecked bags, as an array whatever `set_output` says."""
         if self.loss == "mean":
             return self._mean_instances(bags)
         return by_blocks(partial(self._embed, self.network_, self.sphere_), bags)

@@ -7,6 +7,7 @@ from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 import pandas as pd
+import torch
 
 from bagwise.data.source import BagSource
 from bagwise.estimators import params
@@ -57,7 +58,7 @@ NETWORK_PARAMETERS = """\
         The most rows of a bag that a step takes gradients through. `None` is all of them.
     precision : str, default "auto"
         "float32", "bfloat16", or "auto", which trains in bfloat16 where the hardware has it.
-    device : str, default "auto"
+    device : str or torch.device, default "auto"
         "cpu", "cuda", "cuda:N", or "auto" for a GPU if there is one.
     random_state : int or RandomState, default None
         The seed. `None` draws a new one for each fit.
@@ -82,7 +83,8 @@ class NetworkEstimator(BagEstimator):
         "scale": one_of(*SCALES),
         "max_instances": AUTO | NONE | whole(2),
         "precision": one_of(*PRECISIONS),
-        "device": params.instance_of(str, "a name such as 'auto', 'cpu' or 'cuda'"),
+        "device": params.instance_of(str, "a name such as 'auto', 'cpu' or 'cuda'")
+        | params.instance_of(torch.device, "a torch.device"),
     }
 
     schema_: Schema

@@ -18,6 +18,7 @@ from bagwise.nn.rie import RIE
 from bagwise.preprocessing.schema import Schema
 from bagwise.saved import saved
 from bagwise.training import devices
+from bagwise.training.devices import Device
 from bagwise.training.inputs import InputPipeline
 from bagwise.training.job import State
 from bagwise.training.predict import bag_outputs
@@ -55,7 +56,7 @@ class FittedNetwork:
                 return gathered(scores, bags.sizes.sum())
 
     def _start(
-        self, bags: BagSource, device: str, precision: str, encoder: nn.Module | None = None
+        self, bags: BagSource, device: Device, precision: str, encoder: nn.Module | None = None
     ) -> tuple[Network, InputPipeline, Iterator[Chunk]]:
         network, inputs = self._built.get((device, precision), (None, None))
         if inputs is None:

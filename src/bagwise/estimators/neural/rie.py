@@ -25,6 +25,7 @@ from bagwise.preprocessing.examples import Examples
 from bagwise.preprocessing.schema import Schema
 from bagwise.saved import saved
 from bagwise.tasks.base import Task
+from bagwise.training.devices import Device
 from bagwise.training.job import FoldResult, FoldSpec
 from bagwise.training.stacking import train_folds
 
@@ -107,7 +108,7 @@ class RIEPredictor(NetworkEstimator, Predictor):
         max_instances: int | str | None = "auto",
         encoder: nn.Module | None = None,
         precision: str = "auto",
-        device: str = "auto",
+        device: Device = "auto",
         random_state: int | np.random.RandomState | None = None,
     ) -> None:
         self._store_params(locals())

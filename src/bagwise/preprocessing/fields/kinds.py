@@ -5,7 +5,7 @@ import pyarrow.compute as pc
 
 from bagwise.data.json_node import LIST
 from bagwise.data.nodes import Numbers, dense
-from bagwise.errors import InputError
+from bagwise.errors import InputError, advice
 from bagwise.preprocessing.fields.categories import MOST_LEVELS
 from bagwise.preprocessing.fields.column import Column
 from bagwise.preprocessing.parsing import identifiers
@@ -38,7 +38,8 @@ def infer_kind(column: Column, name: str, keep: bool, *, strict: bool) -> str:
         numbers = column.rough_numbers
         if strict and not keep and worded.any():
             record, value = column.locate(worded)
-            raise InputError(f"{record}: {explain_words(value, name, int(worded.sum()))}")
+            at_fit = advice("", f" A model takes kinds={{{name!r}: 'category'}}, 'keep' or 'drop'.")
+            raise InputError(f"{record}: {explain_words(value, name, int(worded.sum()))}{at_fit}")
         usual = numbers[~np.isnan(numbers) & ~find_sentinels(numbers)]
         if boolean and np.isin(usual, (0, 1)).all():
             return "boolean"
