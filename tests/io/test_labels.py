@@ -44,7 +44,7 @@ MIXED = "bag,x,label\na,1,0\nb,2,0\na,3,1\nb,5,\n"
 
 
 def test_labels_that_differ_in_a_bag_name_the_bag():
-    with pytest.raises(bw.InputError, match=r"line 4: bag 'a'.*line 2.*--instance-labels"):
+    with pytest.raises(bw.InputError, match=r"line 4: bag 'a'.*line 2.*instance_labels=True"):
         read(MIXED)
 
 
@@ -53,7 +53,7 @@ def test_instance_labels_follow_the_any_positive_rule():
     assert data.y.tolist() == [1, 0]
     np.testing.assert_equal(data.instance_labels, [[0, 1], [0, np.nan]])
     named = MIXED.replace(",0", ",cat").replace("3,1", "3,dog")
-    with pytest.raises(bw.InputError, match="--positive"):
+    with pytest.raises(bw.InputError, match="positive="):
         read(named, instance_labels=True)
     assert read(named, instance_labels=True, positive="Dog").y.tolist() == ["dog", "cat"]
 

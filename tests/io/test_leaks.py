@@ -64,5 +64,5 @@ def test_anything_else_is_a_feature_unless_dropped(name, values):
 
 
 def test_the_label_cannot_be_kept_as_a_feature():
-    with pytest.raises(bw.InputError, match="both --label and --keep"):
+    with pytest.raises(bw.InputError, match="both `label=` and `keep=`"):
         read("n", ROWS, keep="label")

@@ -90,10 +90,10 @@ def test_every_saved_form_gives_the_same_bags(form):
         (CLEAN.replace("4,no", '4,"no'), "line 3: a cell opens a quote"),
         (CLEAN.replace(",yes", ',"yes'), "line 2: a cell opens a quote"),
         (CLEAN.replace("dose", "size"), "more than one column called 'size'"),
-        (CLEAN.replace("bag", "bags"), "no column 'bag' for --bag. Did you mean 'bags'"),
-        ("bag;x;label\na;1.234;1\nb;17;0\n", "line 2: '1.234'.*--decimal"),
-        ('bag,x,label\na,"1,234",1\nb,17,0\n', "line 2: '1,234'.*--decimal"),
-        ("bag,x,label\na,01/02/2024,1\nb,03/02/2024,0\n", "line 2.*--dates"),
+        (CLEAN.replace("bag", "bags"), "no column 'bag' for `bag=`. Did you mean 'bags'"),
+        ("bag;x;label\na;1.234;1\nb;17;0\n", "line 2: '1.234'.*decimal="),
+        ('bag,x,label\na,"1,234",1\nb,17,0\n', "line 2: '1,234'.*decimal="),
+        ("bag,x,label\na,01/02/2024,1\nb,03/02/2024,0\n", "line 2.*dates="),
         ("bag,x,label\na,1,1\n,2,\n,3,\nb,4,0\n,5,\n", "line 3.*fill it down"),
     ],
 )
@@ -158,7 +158,7 @@ def test_a_table_may_have_a_row_for_each_bag():
     data = read(content, bag=None, id="key")
     assert data.bags.single
     assert (data.bags.ids.tolist(), data.bags[1]) == (["k1", "k2"], {"url": "b.org/y"})
-    with pytest.raises(bw.InputError, match=r"line 3: the id 'k1' comes a second time.*--bag"):
+    with pytest.raises(bw.InputError, match=r"line 3: the id 'k1' comes a second time.*bag="):
         read(content.replace("k2", "k1"), bag=None, id="key")
 
 
@@ -167,7 +167,7 @@ def test_a_forgotten_bag_column_is_suggested(name):
     rng = np.random.default_rng(0)
     owner = rng.permutation(np.repeat(np.arange(20), 3))
     frame = pd.DataFrame({"x": rng.normal(size=60), name: owner, "label": owner % 2})
-    with pytest.raises(bw.InputError, match=f"--bag '{name}'.*--single"):
+    with pytest.raises(bw.InputError, match=f"bag='{name}'.*single=True"):
         bw.read(frame, label="label")
     assert len(bw.read(frame, label="label", single=True, group="none").bags) == 60
     assert bw.read(frame, bag=name).likely_labels == ("label",)
@@ -184,7 +184,7 @@ def test_new_data_is_read_as_the_training_data_was():
 
 
 def test_a_header_of_wavelengths_is_not_taken_for_data():
-    with pytest.raises(bw.InputError, match="--bag 'bag'"):
+    with pytest.raises(bw.InputError, match="bag='bag'"):
         bw.read(io.StringIO("label,bag,400,410,420\npos,a,3,2,1\npos,a,1,5,2\nneg,b,7,1,4\n"))
 
 

@@ -39,7 +39,7 @@ def test_single_precision_is_kept():
 
 def test_a_nested_column_must_be_dropped():
     frame = pd.DataFrame({"bag": ["a", "b"], "x": [0.5, 1], "tags": [["p"], ["q", "r"]]})
-    with pytest.raises(bw.InputError, match="--drop 'tags'"):
+    with pytest.raises(bw.InputError, match="drop='tags'"):
         bw.read(frame, bag="bag")
     assert lists(bw.read(frame, bag="bag", drop="tags")) == [[[0.5]], [[1]]]
 
@@ -73,7 +73,7 @@ def test_a_fault_names_the_sheet_and_the_row(book, tmp_path):
 
 def test_two_sheets_of_data_need_a_choice(book, tmp_path):
     book.copy_worksheet(book["Cells"])["B6"] = 9
-    with pytest.raises(bw.InputError, match="--sheet"):
+    with pytest.raises(bw.InputError, match="sheet="):
         read(book, tmp_path)
     assert lists(read(book, tmp_path, sheet="cells copy"))[1] == [[9]]
 

@@ -89,7 +89,7 @@ def test_windows_take_their_domains_labels(read, labels):
     assert (data.times[:, 0] // 3600 == data.times[:, 1] // 3600).all()
     again = read(as_json(CONNECTIONS), **data.options, for_model=True)
     assert shown(again) == shown(data)
-    with pytest.raises(InputError, match="--window needs a length"):
+    with pytest.raises(InputError, match="`window=` needs a length"):
         read(as_tabbed(CONNECTIONS), window="often")
 
 

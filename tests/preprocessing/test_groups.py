@@ -153,7 +153,7 @@ def test_people_within_a_bag_join_bags_only_if_they_are_patients():
 def test_an_unclear_column_stops_all_but_prediction(values):
     frame = table(who=values)
     for options in ({}, {"drop": "who"}, {"keep": "who"}):
-        with pytest.raises(bw.InputError, match=r"--group 'who'.*--group none"):
+        with pytest.raises(bw.InputError, match=r"group='who'.*group='none'"):
             read(frame, **options)
     assert same(read(frame, group="who").groups)
     assert read(frame, group="none").groups is read(frame, for_model=True).groups is None

@@ -94,8 +94,8 @@ LEFT_OUT = {
 REFUSED = {
     "a word among numbers": (["<0.1", *FRACTIONS[1:]], "column 'v' holds numbers.*'<0.1'"),
     "two decimal marks": (cycle("1,5", "2.5"), "Use one decimal mark"),
-    "thousands or decimals": (cycle("1,234", "17"), "'1,234'.*--decimal"),
-    "day or month": (cycle("01/02/2024", "03/02/2024"), "'01/02/2024'.*--dates"),
+    "thousands or decimals": (cycle("1,234", "17"), "'1,234'.*decimal="),
+    "day or month": (cycle("01/02/2024", "03/02/2024"), "'01/02/2024'.*dates="),
     "two orders": (cycle("13/02/2024", "02/14/2024"), "Use one order"),
 }
 
@@ -230,7 +230,7 @@ def test_a_date_that_training_does_not_settle_is_refused(trained, new, message, 
     schema = Schema.fit(read("csv", {"v": trained}, tmp_path)[0])
     for source in SOURCES:
         bags = read(source, {"v": new}, tmp_path, for_model=True)[0]
-        with pytest.raises(bw.InputError, match=f"{re.escape(new[0])}.*{message}.*--dates"):
+        with pytest.raises(bw.InputError, match=f"{re.escape(new[0])}.*{message}.*dates="):
             schema.transform(bags)
 
 

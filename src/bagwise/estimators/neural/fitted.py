@@ -32,7 +32,7 @@ class FittedNetwork:
     state: State
 
     def __post_init__(self) -> None:
-        self._built: dict[tuple[str, str], tuple[Network, InputPipeline]] = {}
+        self._built: dict[tuple[Device, str], tuple[Network, InputPipeline]] = {}
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_built": {}}
