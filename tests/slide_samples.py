@@ -33,6 +33,33 @@ def write_h5(path, x, name="features", **options):
         file["coords"] = coords_of(range(3) if x is None else x)
 
 
+def write_trident(folder, name, x, at, as_pt):
+    for inner, features in (("patches", None), ("slide_features_titan", x[0, :5])):
+        (folder / inner).mkdir(parents=True, exist_ok=True)
+        ending = "_patches.h5" if features is None else ".h5"
+        with h5py.File(folder / inner / f"{name}{ending}", "w") as file:
+            file["coords"] = coords_of(x)
+            if features is not None:
+                file["features"] = features
+    (folder / "features_conch").mkdir(exist_ok=True)
+    if as_pt:
+        array = np.asarray(x, ["f4", "f2", ">f4"][at % 3], order="CF"[at % 2])
+        torch.save(array, folder / "features_conch" / f"{name}.pt")
+    else:
+        write_h5(folder / "features_conch" / f"{name}.h5", x)
+
+
+def write_torchmil(folder, name, x, label):
+    arrays = {"features/features_UNI": x, "labels": label, "coords": coords_of(x)}
+    for inner, array in (arrays | {"patch_labels": np.zeros(len(x))}).items():
+        (folder / inner).mkdir(parents=True, exist_ok=True)
+        if name.endswith(".npy"):
+            np.save(folder / inner / name, array)
+        else:
+            with h5py.File(folder / inner / name, "w") as file:
+                file[inner.split("/")[0]] = array
+
+
 def write_cohort(root, layout, features, table):
     """Returns the folder, and the keywords of `read` that give its labels."""
     folder = root / "cohort"
@@ -59,6 +86,14 @@ def write_cohort(root, layout, features, table):
             )
         elif layout == "npy":
             np.save(folder / f"{name}.npy", np.asarray(x, order="CF"[at % 2]))
+        elif layout in ("trident-pt", "trident-job"):
+            write_trident(folder / "20x_256px_0px_overlap", name, x, at, layout == "trident-pt")
+        elif layout == "slideflow":
+            torch.save(torch.from_numpy(x), folder / f"{name}.pt")
+            [np.savez, np.save][at % 2](folder / f"{name}.index", coords_of(x))
+        elif layout in ("torchmil", "torchmil-h5"):
+            ending = ".npy" if layout == "torchmil" else ".h5"
+            write_torchmil(folder / "patches_512", name + ending, x, [at // 2 % 2])
     options = {"labels": str(root / "labels.csv"), "label": "label"}
     if layout == "stamp":
         names = [f"site{at % 2}/{name}.h5" for at, name in enumerate(table["slide_id"])]

@@ -3,6 +3,7 @@
 import io
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import bagwise as bw
@@ -117,3 +118,26 @@ def test_short_split_words_get_their_standard_spelling_and_are_no_feature():
     content = "bag,x,s,label\na,1,trn,1\nb,2,TST,0\nc,4,holdout,0\nd,3,val,1\n"
     assert read(content, split="s").split.tolist() == ["train", "test", "test", "val"]
     assert "--split" in read(content).left_out["s"]
+
+
+def test_an_id_that_matches_nothing_is_not_blamed_on_its_group():
+    labels = pd.DataFrame({"bag": ["Asch", "Elm"], "sick": [0, 1], "region": ["north", "south"]})
+    rows = "bag,x,label\nAsh,1,0\nElm,2,1\n"
+    notes = " ".join(read(rows, labels=labels, label="sick", group="region").notes)
+    assert "match no bag: 'Asch'" in notes
+    assert "are not in the DataFrame: 'Ash'" in notes
+    with pytest.raises(bw.InputError, match=r"match no bag: 'Asch'.* not in the DataFrame: 'Ash'"):
+        read(rows, labels=labels, group="region")
+
+
+def test_ids_that_pandas_wrote_as_floats_join_an_open_file():
+    labels = io.StringIO("bag,label\n102,1\n101,0\n")
+    data = read("bag,x\n101.0,5\n,3\n102.0,9\n", labels=labels)
+    assert (data.bags.ids.tolist(), data.y.tolist()) == (["101", "102"], [0, 1])
+
+
+def test_ids_in_another_column_than_the_bags_are_pointed_out_and_can_be_named():
+    labels = pd.DataFrame({"bag": [1, 2], "code": ["b", "a"], "label": [1, 0]})
+    with pytest.raises(bw.InputError, match="no id in 'bag' matches a bag, but some in 'code' do"):
+        read("bag,x\na,1\nb,2\n", labels=labels)
+    assert read("bag,x\na,1\nb,2\n", labels=labels, id="code").y.tolist() == [0, 1]

@@ -11,7 +11,8 @@ from slide_samples import coords_of, slides, write_cohort, write_h5
 import bagwise as bw
 
 FEATURES, TABLE = slides()
-LAYOUTS = ["clam", "pt", "trident", "stamp", "npy"]
+LAYOUTS = ["clam", "pt", "trident", "stamp", "npy", "trident-pt", "trident-job", "slideflow"]
+LAYOUTS += ["torchmil", "torchmil-h5"]
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
@@ -94,7 +95,8 @@ def test_wrong_files_are_named(tmp_path):
     for x, message in [
         (np.zeros((3, 5)), r"8 features a patch, but not .*004.v1.h5 \(5\)"),
         (None, "004.v1.h5 holds the coordinates of patches but no features"),
-        (np.zeros(8), r"004.v1.h5 holds float64 of shape \(8,\)"),
+        (np.zeros(8), "one vector for a whole slide: .*004.v1.h5"),
+        (np.zeros((2, 3, 8)), r"004.v1.h5 holds float64 of shape \(2, 3, 8\)"),
     ]:
         write_h5(folder / "004.v1.h5", x)
         with pytest.raises(bw.InputError, match=message):
@@ -122,6 +124,10 @@ def test_opening_a_slide_runs_no_code(tmp_path, monkeypatch):
     np.save("b.npy", np.array([[Trap()]]))
     with pytest.raises(bw.InputError, match=r"(?s)a.pt .*could run code.*b.npy"):
         bw.read(tmp_path)
+    for array in (np.array([[Trap()]]), np.array([["a"]])):
+        torch.save(array, "a.pt")
+        with pytest.raises(bw.InputError, match=r"a.pt .*does not hold numbers"):
+            bw.read("a.pt")
     assert not Path("sprung").exists()
 
 

@@ -14,8 +14,16 @@ from bagwise.data.strings import Cells, as_strings, cells_of, contains, is_text,
 from bagwise.errors import InputError, listed
 from bagwise.preprocessing.parsing.cells import text_of
 
+# Files of features, then the images that OpenSlide, Bio-Formats, TRIDENT and Slideflow read.
+_ENDINGS = (
+    "h5|hdf5|pt|npy|npz|tfrecords?|svs|svslide|tiff?|tf[28]|btf|ptiff?|qptiff?|ome|zarr|ndpis?|mrxs"
+    "|scn|vms|vmu|bif|czi|zvi|lsm|dcm|dicom|vsi|ets|oi[bfr]|isyntax|i2syntax|sdpc|kfb|tmap|mdsx?"
+    "|avs|afi|nd2|lif|ims|png|jpe?g|jp2|j2k|jxl|bmp|gif|webp|nii|nrrd|mh[ad]|gz"
+)
 #: What a table may put around a slide's name.
-FOLDER_OR_ENDING = r"(?i)^.*[/\\]|\.(h5|hdf5|pt|npy|svs|tiff?|ndpi|mrxs|scn|vms|vmu|bif|czi|dcm)$"
+ONE_ENDING = rf"(?i)\.({_ENDINGS})$"
+ENDING = rf"(?i)(\.({_ENDINGS}))+$"
+FOLDER_OR_ENDING = rf"{ENDING}|^.*[/\\]"
 # How pandas, R and spreadsheets write a whole number that they hold as a float.
 _FLOAT_SPELLING = r"-?(0|[1-9]\d*)\.0|[1-9](\.\d+)?[eE]\+\d\d"
 
@@ -56,8 +64,8 @@ def match_to_bags(name: str, given: Any, bags: BagSource) -> Any:
     if index.nlevels > 1 or np.array_equal(index, bags.ids):
         return given
     everyone = bags.ids if bags.parent_ids is None else bags.parent_ids
-    for loosely in (True, False):
-        keys, ids, known = (_spell(values, loosely) for values in (index, bags.ids, everyone))
+    for ignored in (FOLDER_OR_ENDING, ENDING, ""):
+        keys, ids, known = (_spell(values, ignored) for values in (index, bags.ids, everyone))
         if (known := known.unique()).size == len(pd.unique(everyone)):
             break
     if keys.equals(ids):
@@ -94,10 +102,10 @@ def match_to_bags(name: str, given: Any, bags: BagSource) -> Any:
     return given[keys.isin(ids)].iloc[keys[keys.isin(ids)].get_indexer(ids)]
 
 
-def _spell(values: Any, loosely: bool = False) -> pd.Index:
-    """Return ids as text; `loosely`, without letter case, leading zeros and a file's ending."""
+def _spell(values: Any, ignored: str = "") -> pd.Index:
+    """Return ids as text; given a pattern to ignore, without it, letter case and leading zeros."""
     cells = parse_ids(cells_of(pd.Series(values)), literal=True).strings()
-    if loosely:
-        cells = pc.replace_substring_regex(pc.utf8_lower(cells), FOLDER_OR_ENDING, "")
+    if ignored:
+        cells = pc.replace_substring_regex(pc.utf8_lower(cells), ignored, "")
         cells = pc.replace_substring_regex(cells, r"^0+(\d+)$", r"\1")
     return pd.Index(cells.to_numpy(zero_copy_only=False), dtype=object)

@@ -36,7 +36,7 @@ class SlideBags(BagSource):
         dtype = np.result_type(np.float16, *{file.dtype for file in filled})
         ids, width = np.array(list(slides), dtype=object), filled[0].width if filled else 0
         bags = cls([[file] for file in files], ids, width, dtype)
-        if any(file.has_coords for file in files):
+        if any(file.coords_path for file in files):
             return bags.with_extras(coords=RowValues.from_readers([file.coords for file in files]))
         return bags
 

@@ -1,24 +1,36 @@
 """One slide's features on disk: HDF5 from CLAM, TRIDENT or STAMP, a `.pt` tensor, or `.npy`."""
 
-import pickle
+import math
 import re
-from collections.abc import Iterator
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from tokenize import TokenError
 from typing import Any, Self
 
 import numpy as np
 
 from bagwise.data.nodes import Rows
 from bagwise.errors import InputError, listed, require
+from bagwise.io.formats.slide_copies import decode_once
+from bagwise.io.formats.slide_tensors import Pickled, load_pt
 from bagwise.preprocessing.check.blanks import NO_ROWS, VALUES, classify_rows
 
 MOST_FEATURES = 2**16
 MOST_PATCHES = 2**27
 
-_FEATURES = ("features", "feats")
+_FEATURES = ("features", "feats", "patch_embeddings")
+_COORDS = ("coords", "arr_0")
+# What NumPy, PyTorch, h5py and the modules under them raise on a damaged file.
+_DAMAGE = (
+    *(OSError, ValueError, EOFError, RuntimeError, LookupError, AttributeError, TypeError),
+    *(OverflowError, SyntaxError, TokenError, zipfile.BadZipFile, zlib.error),
+)
 _CHECKED_ROWS = 4096
+_MOST_COORDS_BYTES = 16 * MOST_PATCHES
 
 
 class NoFeatures(InputError):
@@ -36,7 +48,12 @@ class SlideFile:
     dtype: str
     #: Where the rows start, if they lie in the file in one plain run.
     offset: int | None
-    has_coords: bool
+    #: The file with the patches' coordinates, which may be this one.
+    coords_path: Path | None
+    #: Whether it holds one vector for the whole slide, which is read as one row.
+    is_vector: bool
+    #: Whether all of it has to be decoded to read any row.
+    is_pickled: bool
     #: The file's size and time of change when it was examined.
     stamp: tuple[int, int]
     #: Whether it has values, or only zeros or NaN, as `check.blanks` numbers these.
@@ -45,14 +62,20 @@ class SlideFile:
     encoder: str | None
 
     @classmethod
-    def examine(cls, path: Path) -> Self:
-        """Read the header and the last row, or all of a compressed file, to find damage now."""
-        with _open(path) as (features, file):
+    def examine(cls, path: Path, find_coords: Callable[[Path], Path | None]) -> Self:
+        """Read the header and the last row, or all of a compressed file, to find damage now.
+
+        `find_coords` is asked for a file of coordinates, if this one has none.
+        """
+        with open_array(path) as (features, file):
             shape, dtype = tuple(features.shape), np.dtype(features.dtype)
             if shape == (0,):
                 shape = (0, 0)
             elif len(shape) == 3 and shape[0] == 1:
                 shape = shape[1:]
+            is_vector = len(shape) == 1 or (shape[:1] == (1,) and _is_slide_level(path, file))
+            if len(shape) == 1:
+                shape = (1, *shape)
             if len(shape) != 2 or dtype.kind not in "fiu":
                 raise InputError(
                     f"{path} holds {dtype} of shape {shape}, not numbers of [patches, features]."
@@ -62,12 +85,14 @@ class SlideFile:
                     f"{path} declares {shape[0]:,} patches of {shape[1]:,} features. The limits "
                     f"are {MOST_PATCHES:,} and {MOST_FEATURES:,}."
                 )
-            has_coords = file is not None and getattr(file.get("coords"), "ndim", 0) == 2
-            if has_coords and len(file["coords"]) != shape[0]:
-                raise InputError(
-                    f"{path} has {shape[0]:,} patches but {len(file['coords']):,} coordinates. "
-                    "Extract its features again."
-                )
+            coords = None
+            if is_vector:  # TRIDENT puts the coordinates of all the patches beside it.
+                pass
+            elif file is not None and getattr(file.get("coords"), "ndim", 0) == 2:
+                coords = _check_coords(path, shape[0], path, file["coords"])
+            elif shape[0] and (apart := find_coords(path)):
+                with open_array(apart, _COORDS) as (array, _):
+                    coords = _check_coords(path, shape[0], apart, array)
             compressed = file is not None and features.compression is not None
             contents = _scan(features, shape[0], whole=compressed)
             encoder = None if file is None else _find_encoder(features, file)
@@ -76,7 +101,15 @@ class SlideFile:
                 offset = features.offset if plain else None
             else:  # A link may lead to another file, in which an offset means something else.
                 offset = features.id.get_offset() if features.file == file else None
-        layout = shape[0], shape[1], dtype.str, offset, has_coords
+        layout = (
+            shape[0],
+            shape[1],
+            dtype.str,
+            offset,
+            coords,
+            is_vector,
+            isinstance(features, Pickled),
+        )
         return cls(path.resolve(), *layout, _stamp(path), contents, encoder)
 
     def read(self, rows: Rows, out: np.ndarray) -> None:
@@ -85,9 +118,11 @@ class SlideFile:
             return
         if _stamp(self.path) != self.stamp:
             raise InputError(f"{self.path} changed while it was in use. Run again.")
-        if self.offset is None:
-            with _open(self.path) as (features, _):
-                out[:] = features[..., rows, :]
+        if self.is_pickled:
+            out[:] = _take_rows(decode_once((self.path, self.stamp), self._decode), rows)
+        elif self.offset is None:
+            with open_array(self.path) as (features, _):
+                out[:] = _take_rows(features, rows)
         elif isinstance(rows, slice) and out.dtype == self.dtype:
             with self.path.open("rb") as file:
                 file.seek(self.offset + int(rows.start) * out[0].nbytes)
@@ -96,19 +131,47 @@ class SlideFile:
             mapped = np.memmap(self.path, self.dtype, "r", self.offset, (self.rows, self.width))
             out[:] = mapped[rows]
 
+    def _decode(self) -> np.ndarray:
+        with open_array(self.path) as (features, _):
+            return features
+
     def coords(self) -> np.ndarray:
         """Read the coordinates, [patches, 2], in the file's own units; NaN if it has none."""
-        if not self.has_coords:
+        if self.coords_path is None:
             return np.full((self.rows, 2), np.nan if self.rows else 0)
-        with _open(self.path) as (_, file):
-            return file["coords"][:, :2]
+        with open_array(self.coords_path, _COORDS) as (coords, _):
+            return np.array(coords[:, :2])
+
+
+def _is_slide_level(path: Path, file: Any) -> bool:
+    """Return whether TRIDENT's folder or STAMP's attribute says that a file holds no patches."""
+    kind = "" if file is None else str(file.attrs.get("feat_type"))
+    return path.parent.name.startswith("slide_features") or kind in ("slide", "patient")
+
+
+def _check_coords(path: Path, rows: int, place: Path, coords: Any) -> Path | None:
+    """Return `place` if it holds a position on a plane for each row of the slide at `path`."""
+    if coords.ndim == 0 or coords.dtype.kind not in "fiu":
+        raise InputError(f"{place} holds {coords.dtype} of shape {coords.shape}, not coordinates.")
+    if len(coords) != rows:
+        where = "" if place == path else f" in {place}"
+        raise InputError(
+            f"{path} has {rows:,} patches but {len(coords):,} coordinates{where}. "
+            "Extract its features again."
+        )
+    # torchmil also numbers slices and frames along a line, which makes no map.
+    return place.resolve() if coords.ndim == 2 and coords.shape[1] > 1 else None
+
+
+def _take_rows(features: Any, rows: Rows) -> Any:
+    return features[()][None][rows] if features.ndim == 1 else features[..., rows, :]
 
 
 def _scan(features: Any, rows: int, *, whole: bool) -> int:
     """Return a slide's contents. Unless `whole`, read back from its end only to the first value."""
     contents, stop, step = NO_ROWS, rows, _CHECKED_ROWS if whole else 1
     while stop > 0 and (whole or contents < VALUES):
-        block = np.asarray(features[..., max(stop - step, 0) : stop, :])
+        block = np.asarray(_take_rows(features, slice(max(stop - step, 0), stop)))
         block = block[0] if block.ndim == 3 else block
         for part in (block[-1:], block):
             if contents < VALUES:
@@ -138,49 +201,49 @@ def _stamp(path: Path) -> tuple[int, int]:
 
 
 @contextmanager
-def _open(path: Path) -> Iterator[tuple[Any, Any]]:
-    """Open a file, and yield its features, not yet read, and the HDF5 file if it is one."""
+def open_array(path: Path, names: tuple[str, ...] = _FEATURES) -> Iterator[tuple[Any, Any]]:
+    """Yield a file's array, not yet read, and the HDF5 file if it is one.
+
+    Of several arrays, the first of `names` is taken.
+    """
     try:
         if path.suffix.lower() == ".npy":
-            yield np.load(path, mmap_mode="r", allow_pickle=False), None
+            yield np.lib.format.open_memmap(path, "r"), None
+        elif path.suffix.lower() == ".npz":
+            with zipfile.ZipFile(path) as archive:
+                yield _read_member(archive, f"{names[-1]}.npy"), None
         elif path.suffix.lower() == ".pt":
-            yield _tensor(path), None
+            yield load_pt(path), None
         else:
             with require("h5py", "slides").File(path, "r", locking=False) as file:
-                yield _features(file, path), file
+                yield _find_dataset(file, path, names), file
     except InputError:
         raise
-    except (OSError, ValueError, EOFError, RuntimeError, KeyError, AttributeError) as error:
+    except _DAMAGE as error:
+        what = "features" if names == _FEATURES else names[0]
         raise InputError(
-            f"{path} is cut short, damaged, or not a file of features ({str(error)[:120]}). "
+            f"{path} is cut short, damaged, or not a file of {what} ({str(error)[:120]}). "
             "Copy or extract it again, or move it out of the folder."
         ) from error
 
 
-def _features(file: Any, path: Path) -> Any:
-    for name in _FEATURES:
+def _read_member(archive: zipfile.ZipFile, name: str) -> np.ndarray:
+    with archive.open(name) as member:
+        np.lib.format.read_magic(member)
+        shape, _, dtype = np.lib.format.read_array_header_1_0(member)
+        if math.prod(shape) * dtype.itemsize > _MOST_COORDS_BYTES:
+            raise ValueError(f"it declares an array of shape {shape}")
+        member.seek(0)
+        return np.lib.format.read_array(member)
+
+
+def _find_dataset(file: Any, path: Path, names: tuple[str, ...]) -> Any:
+    for name in names:
         if name in file:
             return file[name]
-    if "coords" in file:
+    if "coords" in file and names == _FEATURES:
         raise NoFeatures(
             f"{path} holds the coordinates of patches but no features. It comes from the patching "
             "step: extract features from it, and give the folder that this writes."
         )
-    raise NoFeatures(f"{path} has no dataset called {listed(_FEATURES)}; it has {listed(file)}.")
-
-
-def _tensor(path: Path) -> np.ndarray:
-    import torch
-
-    with path.open("rb") as file:
-        zipped = file.read(2) == b"PK"
-    try:
-        tensor = torch.load(path, map_location="cpu", weights_only=True, mmap=zipped)
-    except pickle.UnpicklingError as error:
-        raise InputError(
-            f"{path} is damaged, or holds Python objects that could run code, so it was not "
-            "opened. Save the features as a bare tensor."
-        ) from error
-    if not isinstance(tensor, torch.Tensor):
-        raise InputError(f"{path} holds a {type(tensor).__name__}. Save a bare tensor instead.")
-    return (tensor.float() if tensor.dtype == torch.bfloat16 else tensor).detach().numpy()
+    raise NoFeatures(f"{path} has no dataset called {listed(names)}; it has {listed(file)}.")

@@ -1,30 +1,56 @@
 """Finding the feature files in a folder."""
 
 import os
+import re
 from collections import Counter, defaultdict
 from pathlib import Path
 
 from bagwise import progress
 from bagwise.errors import InputError, listed
 from bagwise.io.formats import SLIDE_SUFFIXES
+from bagwise.io.formats.slide_companions import find_coords
 from bagwise.io.formats.slide_files import NoFeatures, SlideFile
 
 _MOST_NAMED = 10
+# What torchmil and TRIDENT keep beside `features/` or `features_NAME/`, under the slides' names.
+_BESIDE_FEATURES = r"coords|((patch|inst|instance|slice|frame)_)?labels|images|slide_features_.*"
 
 
 def find_slides(root: Path) -> dict[Path, SlideFile]:
     """Return each slide's checked file, by name. All bad files are named at once."""
     folders: dict[Path, list[Path]] = defaultdict(list)
     for path in _list_files(root) if root.is_dir() else [root]:
-        folders[path.parent].append(path)
+        if not path.name.endswith(".index.npy"):  # Slideflow's coordinates
+            folders[path.parent].append(path)
     # CLAM writes every slide twice, and only the HDF5 copy has coordinates.
     for folder in [folder for folder in folders if folder.name == "pt_files"]:
         copies = {path.stem for path in folders.get(folder.with_name("h5_files"), ())}
         folders[folder] = [path for path in folders[folder] if path.stem not in copies]
-    files = _examine(root, [paths for paths in folders.values() if paths])
-    _refuse_repeated_names(root, files)
-    _refuse_odd_widths(files)
+    wanted = [paths for at, paths in folders.items() if paths and not _is_companion(at, folders)]
+    files = _drop_slide_vectors(_examine(root, wanted))
     return dict(sorted(files.items(), key=lambda item: item[0].stem))
+
+
+def _is_companion(folder: Path, folders: dict[Path, list[Path]]) -> bool:
+    """Return whether a folder holds something else about slides whose features lie beside it."""
+    if not re.fullmatch(_BESIDE_FEATURES, folder.name):
+        return False
+    beside = [at for at in folders if at != folder.parent and at.is_relative_to(folder.parent)]
+    return any(at.relative_to(folder.parent).parts[0].startswith("features") for at in beside)
+
+
+def _drop_slide_vectors(files: dict[Path, SlideFile]) -> dict[Path, SlideFile]:
+    """Leave out folders of slide-level vectors whose slides also have patches."""
+    patches = [path for path, file in files.items() if file.rows > 1]
+    stems, mixed = {path.stem for path in patches}, {path.parent for path in patches}
+    vectors = [path for path, file in files.items() if file.is_vector]
+    unwanted = {path.parent for path in vectors if path.stem in stems} - mixed
+    if patches and (odd := [path for path in vectors if path.parent not in unwanted]):
+        raise InputError(
+            f"{patches[0]} holds patches, but {len(odd):,} file(s) hold one vector for a whole "
+            f"slide: {listed(odd)}. Give a folder of one kind."
+        )
+    return {path: file for path, file in files.items() if path.parent not in unwanted}
 
 
 def _list_files(root: Path) -> list[Path]:
@@ -59,7 +85,7 @@ def _examine(root: Path, folders: list[list[Path]]) -> dict[Path, SlideFile]:
             errors = []
             for path in paths:
                 try:
-                    files[path] = SlideFile.examine(path)
+                    files[path] = SlideFile.examine(path, find_coords)
                 except InputError as error:
                     errors.append(error)
                 advance(1)
@@ -77,17 +103,8 @@ def _examine(root: Path, folders: list[list[Path]]) -> dict[Path, SlideFile]:
     return files
 
 
-def _refuse_repeated_names(root: Path, files: dict[Path, SlideFile]) -> None:
-    name, count = Counter(path.stem for path in files).most_common(1)[0]
-    if count > 1:
-        places = [path.relative_to(root) for path in files if path.stem == name]
-        raise InputError(
-            f"{root} holds slide {name!r} more than once: {listed(places)}. Give the folder of one "
-            "set of features, in which each slide has a name of its own."
-        )
-
-
-def _refuse_odd_widths(files: dict[Path, SlideFile]) -> None:
+def refuse_odd_widths(files: dict[Path, SlideFile]) -> None:
+    """Raise an error that names the files with another number of features than most."""
     widths = Counter(file.width for file in files.values() if file.rows)
     usual = max(widths, key=widths.__getitem__, default=0)
     if odd := [f"{path} ({f.width})" for path, f in files.items() if f.rows and f.width != usual]:

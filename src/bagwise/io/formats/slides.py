@@ -1,6 +1,7 @@
 """A folder with a file of features for each slide, and the tables that describe the slides."""
 
 from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -13,33 +14,57 @@ from bagwise.data.extras import NO_GROUPS, RowValues
 from bagwise.data.nodes import Bag, Text, offsets_of
 from bagwise.errors import InputError, listed
 from bagwise.io.formats.slide_bags import SlideBags
-from bagwise.io.formats.slide_folders import find_slides
-from bagwise.io.options import ReadOptions
+from bagwise.io.formats.slide_companions import read_label_files
+from bagwise.io.formats.slide_folders import find_slides, refuse_odd_widths
+from bagwise.io.formats.slide_names import SlideNames
+from bagwise.io.options import ReadOptions, SecondTable
 from bagwise.io.source import Source
 from bagwise.io.table.annotate import annotate
 from bagwise.io.table.grouping import add_groups, table_candidates
-from bagwise.io.table.join import find_id_column, id_columns, match_ids
+from bagwise.io.table.join import find_id_column, id_columns
 from bagwise.io.table.names import no_column
 from bagwise.io.table.table import Table
 from bagwise.preprocessing.groups import Candidate, name_groups
 from bagwise.preprocessing.id_names import PATIENTS, SUBJECTS, find_person_word
-from bagwise.preprocessing.ids import FOLDER_OR_ENDING, parse_ids, strip_point_zero
+from bagwise.preprocessing.ids import parse_ids
 from bagwise.preprocessing.parsing.names import find, find_all
 
 MOST_NESTED_BYTES = 2**32
 
 _FORMAT = "slide features"
 _FOLDER = "folder"
+_SLIDE = "slide_id"
+
+
+class _SlideRows(NamedTuple):
+    """Where a table describes each slide."""
+
+    table: Table
+    #: The column that names the slides.
+    key: str
+    #: Each slide's first row, or null.
+    rows: pa.Array
+    notes: list[str]
 
 
 def read_slides(source: Source, options: ReadOptions) -> Dataset:
     """Read a bag for each slide or, if `options.bag` names another column, for each value of it."""
     assert source.path is not None
     files, root = find_slides(source.path), str(source.path)
-    slides = SlideBags.of({path.stem: file for path, file in files.items()})
+    names = SlideNames(source.path, list(files))
+    table = given.read(True) if (given := options.slides or options.labels) else None
+    if table is None and not names.has_folder_for_each_case():
+        names.refuse_repeats()
+    found = None if table is None else _find_rows(names, table, options)
+    refuse_odd_widths(files)
+    slides = SlideBags.of(dict(zip(names.ids, files.values(), strict=True)))
     folders = pa.array([path.parent.name for path in files], pa.large_string())
-    if table := options.slides or options.labels:
-        dataset = _describe(slides, folders, table.read(True), options, root)
+    if labelled := _use_label_files(names, found, options):
+        found, options = labelled
+    if found:
+        dataset = _describe(slides, folders, found, options, root)
+        if labelled:
+            dataset.notes[:0] = [note for note in found.notes if note not in dataset.notes]
     elif options.bag:
         raise InputError(
             f"To join slides by {options.bag[0]!r}, give a table that has that column and the "
@@ -48,9 +73,9 @@ def read_slides(source: Source, options: ReadOptions) -> Dataset:
     elif options.label and not options.for_model:
         raise InputError(f"The files in {root} hold no labels. Give a table of them with --labels.")
     else:
-        found = [Candidate(_FOLDER, folders, np.arange(len(slides)), feature=False)]
+        groups = [Candidate(_FOLDER, folders, np.arange(len(slides)), feature=False)]
         columns = {_FOLDER: folders} if _FOLDER in options.group else {}
-        dataset = annotate(slides, columns, options, name=root, format=_FORMAT, candidates=found)
+        dataset = annotate(slides, columns, options, name=root, format=_FORMAT, candidates=groups)
     if len(empty := slides.ids[slides.sizes == 0]):
         dataset.notes.insert(0, f"{len(empty):,} slide(s) have no patches: {listed(empty)}.")
     joined = dataset.parts is not None or dataset.bags.in_memory
@@ -58,18 +83,61 @@ def read_slides(source: Source, options: ReadOptions) -> Dataset:
     return dataset
 
 
+def _use_label_files(
+    names: SlideNames, found: _SlideRows | None, options: ReadOptions
+) -> tuple[_SlideRows, ReadOptions] | None:
+    """Add the labels in torchmil's files to the table of slides, unless a table gives labels."""
+    if options.labels and found:
+        taken = [found.key, *options.bag, *options.group, options.split or "", options.time or ""]
+        taken += [] if options.label else ["split"]  # as in torchmil's own table
+        spare = [n for n in found.table.names if not find(n, taken) and not _names_patients(n)]
+        if options.slides or (find_all(options.label, spare) if options.label else spare):
+            return None
+    try:
+        labels = read_label_files(names.paths)
+    except InputError:
+        # A `labels/` outside the folder given, and not asked for, may hold anything.
+        outside = names.root.absolute().name.startswith("features") and not options.label
+        if not options.for_model and not outside:
+            raise
+        return None
+    if labels is None:
+        return None
+    key, columns = _SLIDE, {_SLIDE: pa.array(names.ids, pa.large_string())}
+    notes = found.notes + _name_absent(names.ids, found) if found else []
+    if found:
+        role = options.split or options.time
+        if role and found.rows.null_count and not options.for_model:
+            raise InputError(f"{' '.join(notes)} Each labelled slide needs a value of {role!r}.")
+        key = found.key
+        columns = {name: cells.take(found.rows) for name, cells in found.table.columns.items()}
+        columns[key] = pa.array(names.ids, pa.large_string())
+    name = f"{found.table.name} with {labels.name}" if found else labels.name
+
+    def read(_: object) -> Table:
+        return Table(name, labels.format, columns | labels.columns)
+
+    label = options.label or tuple(labels.names)
+    options = replace(options, labels=SecondTable(name, read), slides=None, label=label)
+    rows = pa.array(np.arange(len(names.ids)))
+    return _SlideRows(read(True), key, rows, notes), options
+
+
 def _describe(
-    slides: SlideBags, folders: pa.Array, table: Table, options: ReadOptions, root: str
+    slides: SlideBags, folders: pa.Array, found: _SlideRows, options: ReadOptions, root: str
 ) -> Dataset:
     """Label and group the slides, and join them into bags, as a table with a row for each says."""
-    key, rows, notes = _find_rows(slides.ids, table, options)
+    table, key, rows, notes = found
     cells = {name: column.take(rows) for name, column in table.columns.items()}
     per_slide = Table(table.name, table.format, {_FOLDER: folders} | cells)
 
     def cells_of(column: str) -> np.ndarray:
         """Return each slide's cell, or its own name if it has none."""
         text = parse_ids(per_slide.columns[column], f"{table.name}: column {column!r}")
-        return np.where(text.codes < 0, slides.ids, text.strings().to_numpy(zero_copy_only=False))
+        # Patients may be numbered like slides, and such a slide is not that patient's.
+        taken = pd.Index(slides.ids).isin(text.levels.to_pylist())
+        own = np.where(taken, "slide " + slides.ids, slides.ids)
+        return np.where(text.codes < 0, own, text.strings().to_numpy(zero_copy_only=False))
 
     named = [_column(table, name, "bag") for name in options.bag]
     joined = named[0] if named and named[0] != key else None
@@ -89,7 +157,7 @@ def _describe(
     dataset = annotate(bags, {}, asked, name=root, format=_FORMAT)
     dataset.likely_labels = tuple(n for n in dataset.likely_labels if n not in (key, patient))
     if by != key:
-        dataset.notes[:0] = notes
+        dataset.notes[:0] = notes + _name_absent(slides.ids, found)
     if joined:
         dataset.parts = [[(slides.ids[at], int(slides.sizes[at])) for at in bag] for bag in members]
         if len(named) > 1:
@@ -116,35 +184,36 @@ def _describe(
     return dataset
 
 
-def _find_rows(
-    slides: np.ndarray, table: Table, options: ReadOptions
-) -> tuple[str, pa.Array, list[str]]:
-    """Return the column that names slides, each slide's first row or null, and notes on others."""
-    wanted = pa.array(slides, pa.large_string())
-    names = [_column(table, options.id, "id")] if options.id else table.names
-    columns = {
-        name: pc.if_else(
-            pc.is_in(cells, wanted),
-            cells,
-            pc.replace_substring_regex(strip_point_zero(cells), FOLDER_OR_ENDING, ""),
-        )
-        for name, cells in id_columns(table, names).items()
-    }
+def _find_rows(slides: SlideNames, table: Table, options: ReadOptions) -> _SlideRows:
+    wanted = pa.array(slides.ids, pa.large_string())
+    typed = id_columns(table, [_column(table, options.id, "id")] if options.id else table.names)
+    columns = {name: slides.match(cells) for name, cells in typed.items()}
     # Patients may be numbered like slides, so their column counts only where it matches better.
     counts = {name: pc.is_in(wanted, cells).true_count for name, cells in columns.items()}
     best = max((count for name, count in counts.items() if not _names_patients(name)), default=0)
     columns = {n: c for n, c in columns.items() if not _names_patients(n) or counts[n] > best}
-    if (key := find_id_column(columns, wanted, table.name)) is None:
+    key = find_id_column(columns, wanted, table.name)
+    if key is None or slides.names_several(typed[key]):
+        slides.refuse_repeats()
+    if key is None:
+        where = f"Column {options.id!r} of {table.name} holds none of"
+        where = where if options.id else f"No column of {table.name} holds"
         raise InputError(
-            f"No column of {table.name} holds the names of the slides, such as "
-            f"{listed(slides[:3])}. Names are compared as text, so leading zeros count. If the "
-            "table has a row for each patient, also give a table of slides and their patients "
-            "with --slides."
+            f"{where} the names of the slides, such as {listed(slides.ids[:3])}. Names are "
+            "compared as text, so leading zeros and letter case count. If the table has a row "
+            "for each patient, also give a table of slides and their patients with --slides."
         )
     cells, notes = columns[key], []
-    if missing := cells.filter(match_ids(cells, wanted) < 0).drop_null().unique().to_pylist():
+    if missing := typed[key].filter(cells.is_null()).drop_null().unique().to_pylist():
         notes.append(f"{len(missing):,} slide(s) in {table.name} have no file: {listed(missing)}.")
-    return key, pc.index_in(wanted, cells), notes
+    return _SlideRows(table, key, pc.index_in(wanted, cells), notes)
+
+
+def _name_absent(slides: Any, found: _SlideRows) -> list[str]:
+    """Return a note on the slides that the table lacks, if there are any."""
+    absent = np.asarray(slides, dtype=object)[np.asarray(found.rows.is_null())]
+    note = f"{len(absent):,} slide(s) are not in {found.table.name}: {listed(absent)}."
+    return [note] if len(absent) else []
 
 
 def _column(table: Table, name: str, role: str) -> str:

@@ -33,18 +33,21 @@ class Joined:
 
 def join(ids: np.ndarray, second: SecondTable, options: ReadOptions) -> Joined:
     """Match a table's rows to bags, by the column that the options name or that holds their ids."""
-    named = [name for name in (*options.bag[:1], options.id) if name]
+    named = [name for name in (options.id, *options.bag[:1]) if name]
     table = second.read([*named, *options.roles])
     wanted = text_of(cells_of(ids), literal=True).strings()
     key = next(filter(None, (find(name, table.names) for name in named)), None)
     if key is None or not is_text(table.columns[key]):
         # The ids may be in any column, and only as text do they keep their leading zeros.
         table = second.read(True)
+    labels = {find(name, table.names) for name in options.label}
     roles = {find(name, table.names) for name in options.roles}
-    columns = id_columns(table, [key] if key else [n for n in table.names if n not in roles])
+    others = [name for name in table.names if name not in roles]
+    columns = id_columns(table, [key] if key else others)
     if (found := find_id_column(columns, wanted, table.name)) is None:
-        where = f"column {key!r}" if key else "any column"
-        raise _no_match(table, where, next(iter(columns.values())), wanted)
+        rest = id_columns(table, [n for n in table.names if n not in labels] or table.names)
+        holders = [name for name, cells in rest.items() if (match_ids(cells, wanted) >= 0).any()]
+        raise _no_match(table, key, columns, wanted, holders)
     keys = columns[found]
     parse_ids(table.columns[found], f"{table.name}: column {found!r}")  # which refuses rounded ones
     owners = match_ids(keys, wanted)
@@ -98,11 +101,21 @@ def find_id_column(columns: Mapping[str, Cells], wanted: Cells, file: str) -> st
     return next(iter(likely), None)
 
 
-def _no_match(table: Table, where: str, keys: Cells, wanted: Cells) -> InputError:
-    if not len(keys := keys.drop_null()):
-        return InputError(f"{table.name} has no ids in {where}. Each row needs its bag's id.")
+def _no_match(
+    table: Table, key: str | None, columns: Mapping[str, Cells], wanted: Cells, holders: list[str]
+) -> InputError:
+    """Say that `columns` hold no bag's id, and which other columns, `holders`, do."""
+    where = f"column {key!r}" if key else "any column"
+    if holders:
+        return InputError(
+            f"{table.name}: no id in {listed(columns)} matches a bag, but some in "
+            f"{listed(holders)} do. Name the column of ids with --id."
+        )
+    shown = next((name for name in columns if _ID_WORDS & set(words(name))), next(iter(columns)))
+    if not len(keys := columns[shown].drop_null()):
+        return InputError(f"{table.name} has no ids in column {shown!r}. Each row needs its bag's.")
     return InputError(
-        f"{table.name}: no id in {where} matches a bag. It has {listed(keys[:3].to_pylist())}, and "
-        f"the bags are {listed(wanted[:3].to_pylist())}. Ids are compared as text, so leading "
-        "zeros and letter case count."
+        f"{table.name}: no id in {where} matches a bag. Column {shown!r} has "
+        f"{listed(keys[:3].to_pylist())}, and the bags are {listed(wanted[:3].to_pylist())}. Ids "
+        "are compared as text, so leading zeros and letter case count."
     )
