@@ -1,14 +1,17 @@
 """Taking URLs apart. Any string parses, and nothing here touches the network."""
 
+import ipaddress
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 
+import idna
 import pyarrow as pa
 import pyarrow.compute as pc
 from publicsuffixlist import PublicSuffixList
 
 from bagwise.data.nodes import Text
-from bagwise.data.strings import share
+from bagwise.data.strings import respelled, share
 
 _IPV4 = r"\d{1,3}(?:\.\d{1,3}){3}"
 _FILE = r"jpe?g|png|gif|tiff?|svs|ndpi|bmp|dcm|wav|csv|tsv|txt|json|xml|pdf|mat|npy|pt|h5|exe|dll"
@@ -16,13 +19,15 @@ _FILE = r"jpe?g|png|gif|tiff?|svs|ndpi|bmp|dcm|wav|csv|tsv|txt|json|xml|pdf|mat|
 #: A string with a scheme, one that starts with a host name, or an absolute path.
 _URL = (
     r"^(?:[a-zA-Z][a-zA-Z0-9+.-]*://|/[^\s/]*(?:/\S*)?$|//\S"
-    rf"|(?:(?:[\pL\d_-]+\.)+(?:\pL{{2,}}|xn--[\w-]+)\.?(?::\d+)?(?:[/?#]|$))|{_IPV4}(?::\d+)?/)"
+    rf"|(?:(?:[\pL\d_-]+\.)+(?:\pL{{2,}}|xn--[\w-]+)\.?(?::\d+)?(?:[/?#]|$))|{_IPV4}(?::\d+)?/"
+    r"|\[[\da-fA-F]*(?::[\da-fA-F.]*){2,7}\](?::\d+)?/)"
 )
 #: What `_URL` takes for a host name, but is the name of a file.
 _FILE_NAME = rf"(?i)^[^/:]+\.(?:{_FILE})$"
 IP_ADDRESS = rf"^(?:{_IPV4}$|\[|.*:)"
 
-_AUTHORITY = r"^(?:.*@)?(?P<host>\[[^\]]*\]|[^:]*|.*?)(?::(?P<port>\d*))?$"
+_BARE_IPV6 = r"(?:[\da-fA-F]{1,4}:){7}[\da-fA-F]{1,4}|[\da-fA-F:]*::[\da-fA-F:.]*"
+_AUTHORITY = rf"^(?:.*@)?(?P<host>\[[^\]]*\]|{_BARE_IPV6}|[^:]*|.*?)(?::(?P<port>\d*))?$"
 _suffixes = cache(PublicSuffixList)  # from the copy that comes with the package
 
 
@@ -68,7 +73,11 @@ def split_authority(authority: pa.Array) -> tuple[pa.Array, pa.Array]:
     host, port = authority, pa.repeat(pa.scalar("", authority.type), len(authority))
     if (marked := pc.match_substring_regex(authority, "[:@]")).true_count:
         parts = pc.extract_regex(authority.filter(marked), "(?s)" + _AUTHORITY)
-        host = pc.replace_with_mask(host, marked, parts.field("host"))
+        hosts = parts.field("host")
+        if (colons := pc.match_substring(hosts, ":")).true_count:
+            spelt = respelled(Text.of(hosts.filter(colons)), _spell_addresses).strings()
+            hosts = pc.replace_with_mask(hosts, colons, spelt.cast(hosts.type))
+        host = pc.replace_with_mask(host, marked, hosts)
         port = pc.replace_with_mask(port, marked, parts.field("port"))
     if (foreign := pc.invert(pc.string_is_ascii(host))).true_count:
         encoded = [_ascii(name) for name in host.filter(foreign).to_pylist()]
@@ -97,8 +106,23 @@ def _cut(strings: pa.Array, mark: str) -> tuple[pa.Array, pa.Array]:
     return pieces.values.take(offsets[:-1]), after.fill_null("")
 
 
+def _spell_addresses(hosts: pa.Array) -> pa.Array:
+    """Write each IPv6 address in its shortest form, in brackets."""
+    spelt = hosts.to_pylist()
+    for at, host in enumerate(spelt):
+        with suppress(ValueError):
+            spelt[at] = f"[{ipaddress.IPv6Address(host.strip('[]'))}]"
+    return pa.array(spelt, hosts.type)
+
+
 def _ascii(host: str) -> str:
+    """Encode a name by IDNA 2008, which keeps ß. `idna.encode` would refuse _ and emoji."""
+    if len(host) > 255:
+        return host
     try:
-        return host.encode("idna").decode() if len(host) < 256 else host
+        labels = idna.uts46_remap(host, std3_rules=False).split(".")
     except UnicodeError:
         return host.lower()
+    return ".".join(
+        one if one.isascii() else "xn--" + one.encode("punycode").decode() for one in labels
+    )
