@@ -7,6 +7,7 @@ import openpyxl
 import pandas as pd
 import pyarrow as pa
 import pytest
+import torch
 from file_formats import lists
 from pyarrow import parquet
 
@@ -119,3 +120,36 @@ def test_periods_and_intervals_are_text():
     frame = pd.DataFrame({"bag": [1, 2], "month": months, "band": pd.cut([1, 7], [0, 5, 10])})
     for bags in (bw.read(frame, bag="bag").bags, bw.Bags.from_table(frame, "bag")):
         assert bags[1] == [{"month": "2024-02", "band": "(5, 10]"}]
+
+
+def arrow(array):
+    return pd.arrays.ArrowExtensionArray(array)
+
+
+@pytest.mark.parametrize(
+    ("column", "rows"),
+    [
+        ([[1.0, 2], None], [[1, 2], [np.nan, np.nan]]),
+        ([[True, False], [False, True]], [[1, 0], [0, 1]]),
+        ([[[1, 2], [3, 4]], [[5, 6], [7, 8]]], [[1, 2, 3, 4], [5, 6, 7, 8]]),
+        (pd.to_timedelta([1.5, None], unit="min"), [[90], [np.nan]]),
+        ([pd.DateOffset(days=1, seconds=5), pd.DateOffset(months=12)], [[86405], [31557600]]),
+    ],
+)
+def test_vectors_and_spans_of_time_are_numbers(column, rows):
+    frame = pd.DataFrame({"bag": ["a", "b"], "v": column})
+    for bags in (bw.read(frame, bag="bag").bags, bw.Bags.from_table(frame, "bag")):
+        np.testing.assert_equal(bags.values, rows)
+
+
+@pytest.mark.parametrize("tensor", [np.array, lambda x: torch.tensor(x, requires_grad=True)])
+def test_tensors_in_cells_are_vectors(tensor):
+    frame = pd.DataFrame({"bag": ["a", "b"], "v": list(tensor(np.arange(8.0).reshape(2, 2, 2)))})
+    assert bw.Bags.from_table(frame, "bag").values.tolist() == [[0, 1, 2, 3], [4, 5, 6, 7]]
+
+
+def test_ids_in_arrow_types_that_pandas_cannot_group():
+    ids = arrow(pa.array(["Zoë".encode(), b"\xff"], pa.binary_view()))
+    frame = pd.DataFrame({"bag": ids, "x": [0.5, 1.5]})
+    for bags in (bw.read(frame, bag="bag").bags, bw.Bags.from_table(frame, "bag")):
+        assert bags.ids.tolist() == ["Zoë", "ff"]

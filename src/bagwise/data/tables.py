@@ -2,7 +2,9 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from itertools import pairwise
+from typing import Any
 from uuid import UUID
 
 import numpy as np
@@ -17,6 +19,32 @@ from bagwise.data.strings import Cells, cells_of, find_typed_numbers, is_numeric
 from bagwise.errors import InputError, did_you_mean, listed
 
 MOST_COLUMNS = 200_000
+_BINARY = (pa.binary(), pa.large_binary(), pa.binary_view())
+_DAY = 86_400  # seconds
+_MONTH = 365.25 / 12 * _DAY
+
+
+def typed_cells(values: Any) -> Cells:
+    """Convert a column as `cells_of` does, with tensors of one shape as flat vectors."""
+    if isinstance(values, pd.Series) and values.dtype == object:
+        first = next((one for one in values if not _is_missing(one)), None)
+        if getattr(first, "ndim", 0) > 1 or hasattr(first, "detach"):
+            filled = [one for one in values if not _is_missing(one)]
+            if all(getattr(one, "shape", None) == getattr(first, "shape", ()) for one in filled):
+                return cells_of([None if _is_missing(one) else _flatten(one) for one in values])
+    return cells_of(values)
+
+
+def _is_missing(value: Any) -> bool:
+    return value is None or value is pd.NA or (isinstance(value, float) and np.isnan(value))
+
+
+def _flatten(tensor: Any) -> Any:
+    if hasattr(tensor, "detach"):  # PyTorch's, in a precision that NumPy may lack
+        tensor = tensor.detach().cpu()
+        tensor = tensor.float() if tensor.element_size() < 4 else tensor
+    array = np.asarray(tensor)
+    return array.ravel() if array.ndim else array.item()
 
 
 def plain_columns(name: str, cells: Cells) -> dict[str, Cells]:
@@ -41,28 +69,47 @@ def plain_columns(name: str, cells: Cells) -> dict[str, Cells]:
         cells = cells.cast(pa.float64())
     elif pa.types.is_duration(kind):
         cells = pa.array(pd.Series(cells.to_pandas()).dt.total_seconds())
+    elif pa.types.is_interval(kind):
+        spans = cells.to_pylist()
+        seconds = [s and s.months * _MONTH + s.days * _DAY + s.nanoseconds / 1e9 for s in spans]
+        cells = pa.array(seconds, pa.float64())
     elif pa.types.is_timestamp(kind):
         cells = cells.cast(pa.timestamp(kind.unit)).cast(pa.large_string())
     elif pa.types.is_temporal(kind) or kind == pa.string_view():
         cells = cells.cast(pa.large_string())
-    elif kind in (pa.binary(), pa.large_binary()) or pa.types.is_fixed_size_binary(kind):
+    elif kind in _BINARY or pa.types.is_fixed_size_binary(kind):
         spelt = [raw and _spell_bytes(raw, extension == "arrow.uuid") for raw in cells.to_pylist()]
         cells = pa.array(spelt, pa.large_string())
-    item = getattr(kind, "value_type", pa.null())
-    if not (pa.types.is_floating(item) or pa.types.is_integer(item)) or cells.null_count:
+    return _spread_vectors(name, cells)
+
+
+def _spread_vectors(name: str, cells: Cells) -> dict[str, Cells]:
+    """Return a column for each position of equally long vectors, or any other column as it is."""
+    flat, width = cells.drop_null() if pa.types.is_nested(cells.type) else cells, 1
+    while hasattr(flat.type, "value_field"):
+        lengths = pc.list_value_length(flat).unique().to_pylist()
+        if len(lengths) != 1 or not 0 < (width := width * (lengths[0] or 0)) <= MOST_COLUMNS:
+            return {name: cells}
+        flat = pc.list_flatten(flat)
+    if flat is cells or not is_numeric(flat):
         return {name: cells}
-    lengths = pc.list_value_length(cells).unique().to_pylist()
-    if len(lengths) != 1 or not 0 < lengths[0] <= MOST_COLUMNS:
-        return {name: cells}
-    matrix = np.asarray(pc.list_flatten(cells)).reshape(len(cells), lengths[0])
+    matrix = np.asarray(flat.cast(pa.int8()) if flat.type == pa.bool_() else flat).reshape(
+        -1, width
+    )
     matrix = matrix.astype(np.result_type(matrix, np.float32), copy=False)
-    return {f"{name}[{at}]": pa.array(matrix[:, at]) for at in range(lengths[0])}
+    if cells.null_count:
+        filled, matrix = matrix, np.full((len(cells), width), np.nan, matrix.dtype)
+        matrix[np.asarray(cells.is_valid())] = filled
+    return {f"{name}[{at}]": pa.array(matrix[:, at]) for at in range(width)}
 
 
 def _spell_bytes(raw: bytes, uuid: bool) -> str:
     if uuid:
         return str(UUID(bytes=raw))
-    return raw.decode() if raw.isascii() and raw.decode().isprintable() else raw.hex()
+    with suppress(UnicodeError):
+        if (text := raw.decode()).isprintable():
+            return text
+    return raw.hex()
 
 
 def node_from_frame(frame: pd.DataFrame) -> Numbers | Record:
@@ -78,7 +125,7 @@ def node_from_frame(frame: pd.DataFrame) -> Numbers | Record:
         if dtype.kind in "biuf":
             hints[name] = Hint(boolean=dtype.kind == "b")
             continue
-        for part, cells in plain_columns(name, cells_of(frame[name])).items():
+        for part, cells in plain_columns(name, typed_cells(frame[name])).items():
             typed = find_typed_numbers(frame[name]) if is_text(cells) else frozenset()
             hints[part] = Hint(typed=typed, boolean=pa.types.is_boolean(cells.type))
             if is_numeric(cells):
@@ -127,6 +174,17 @@ def nest(rows: Node, levels: Sequence[np.ndarray]) -> Bag:
     return bag
 
 
+def _factorize(ids: pd.Series) -> tuple[np.ndarray, np.ndarray]:
+    try:
+        codes, found = pd.factorize(ids)
+        return codes, np.asarray(found)
+    except (TypeError, NotImplementedError):  # Arrow's UUIDs and views, and mutable bytes
+        (cells, *others) = plain_columns("", cells_of(ids)).values()
+        if others or not is_text(cells):
+            raise InputError(f"Column {ids.name!r} holds lists or records, not bag ids.") from None
+        return pd.factorize(np.asarray(cells))
+
+
 def tree_from_table(frame: pd.DataFrame, columns: list[str]) -> tuple[Bag, np.ndarray]:
     """Group a table's rows by these columns, outermost first. Return the bags and their ids."""
     for column in columns:
@@ -137,7 +195,7 @@ def tree_from_table(frame: pd.DataFrame, columns: list[str]) -> tuple[Bag, np.nd
                 f"Column {column!r} has no bag id in rows {listed(frame.index[missing])}. "
                 "Fill those in or leave the rows out."
             )
-    keys = [pd.factorize(frame[column]) for column in columns]
+    keys = [_factorize(frame[column]) for column in columns]
     order, levels = group_rows([codes for codes, _ in keys])
     rows = node_from_frame(frame.drop(columns=columns))
-    return nest(rows if order is None else rows.take(order), levels), np.asarray(keys[0][1])
+    return nest(rows if order is None else rows.take(order), levels), keys[0][1]
