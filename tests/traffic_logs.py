@@ -7,6 +7,7 @@ import numpy as np
 FAMILIES = ("site", "beacon", "download", "tracker")
 _BROWSERS = [f"Mozilla/5.0 (X11; Linux x86_64) Gecko/20100101 Firefox/{n}.0" for n in (120, 128)]
 _TYPES = {"ts": "time", "id.resp_p": "port", "resp_mime_types": "vector[string]"}
+_TYPES |= {"rtt": "interval", "AA": "bool", "answers": "vector[string]"}
 
 
 def _request(family, rng):
@@ -57,6 +58,8 @@ def as_tabbed(connections):
     def cell(value):
         if isinstance(value, list):
             return ",".join(value) or "(empty)"
+        if isinstance(value, bool):
+            return "FT"[value]
         text = "-" if value is None else str(value).replace("\t", r"\x09")
         return text or "(empty)"
 
@@ -65,6 +68,12 @@ def as_tabbed(connections):
     lines += ["\t".join(["#types", *(_TYPES.get(name, "string") for name in names)])]
     lines += ["\t".join(cell(row.get(name)) for name in names) for row in connections]
     return "\n".join([*lines, "#close\t2023-11-15-00-00-00", ""])
+
+
+def as_cut(connections):
+    """The log as `zeek-cut -m` writes it: one plain row of names."""
+    lines = as_tabbed(connections).replace("#fields\t", "").splitlines(keepends=True)
+    return "".join(line for line in lines if line[0] != "#")
 
 
 def as_json(connections):

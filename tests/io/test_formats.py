@@ -78,7 +78,7 @@ def test_relational_arff_with_missing_values_categories_and_an_empty_bag(tmp_pat
         (ARFF.replace("3,3", "x,3"), "line 13: 'body mass' is declared numeric"),
         (ARFF.replace("d,", "a,"), "line 13: the bag id 'a' is also on line 11"),
         (ARFF.replace("?,0,0", "?,0,7"), "line 12: '7' is not among the declared"),
-        (ARFF.replace("3,3", "{0 3}"), "line 13: this is sparse ARFF"),
+        (ARFF.replace("3,3", "{2 3}"), "line 13: the index '2' is not"),
         ("0:a:1 1:2\n1:a:1 99999999999:1\n", "line 2.*over the limit"),
         ("0:a:1 1:2\n1:a:1 2:1 2:3\n", "line 2.*repeats an index"),
         ("0:a:1 1:2\n1:a:1 2:\n", "line 2: '2:' is not index:value"),
@@ -141,7 +141,7 @@ def test_a_headerless_file_may_start_with_an_oddly_spelt_number(tmp_path):
 
 def test_a_headerless_file_in_another_order_takes_column_numbers(tmp_path):
     (path := tmp_path / "a.csv").write_text("1,0,0.5\n1,0,1.5\n2,1,2.5\n3,0,3.5\n")
-    with pytest.raises(bw.InputError, match=r"no header.*--bag 1"):
+    with pytest.raises(bw.InputError, match=r"no header.*bag='1'"):
         bw.read(path)
     assert bw.read(path, bag=1, label=2).y.tolist() == [0, 1, 0]
 

@@ -1,6 +1,7 @@
 """The formats that `read` knows. A format is a file in this folder and a line in `FORMATS`."""
 
 import os
+import re
 from typing import Any
 
 import pandas as pd
@@ -21,9 +22,7 @@ _PAIRS = r"([ \t]+\d+:[^\s:,;]+)+"
 _SVMLIGHT = _AFTER_COMMENTS + (
     rf"([^\s:,;]+:[^\s:,;]+:[^\s:,;]+{_PAIRS}(\s|$)|[-+.\d]+([ \t]+qid:\S+)?{_PAIRS}[ \t]*(#|\n|$))"
 )
-_ZEEK = r"\s*#(separator|fields)\s|\s*[\[{]" + "".join(
-    rf'(?=[^}}]*"({key})"\s*:)' for key in ("ts", r"id\.orig_h", "uri|request_body_len")
-)
+_ZEEK = r'\s*#(separator|fields)\s|\s*[\[{](?=[^}]*"ts"\s*:)(?=[^}]*"id[._]orig_h"\s*:)'
 _ENDS_IN_A_STOP = _AFTER_COMMENTS + r".*\.[ \t]*(\n|$)"
 _JSON = r'\s*(\{\s*["}]|\[\s*[\[{"\]])'
 
@@ -43,6 +42,32 @@ def _is_parquet(source: Source) -> bool:
     return source.head.startswith(b"PAR1") and not by_name
 
 
+def _is_sparse_arff(source: Source) -> bool:
+    """Recognise an ARFF file of many attributes, whose first rows include a sparse one."""
+    if not text(_ARFF, ".arff")(source):
+        return False
+    start = source.head.lower()
+    if b"@data" not in start[:-1000]:
+        start = source.read(2**24).lower()
+    header, _, rows = start.rpartition(b"@data")
+    return header.count(b"@attribute") > 50 and bool(re.search(rb"\{ *(\d+\s|\})", rows[: 2**16]))
+
+
+def _is_zeek(source: Source) -> bool:
+    """Recognise a log by Zeek's own header, or by a row of its fields' names."""
+    if text(_ZEEK)(source):
+        return True
+    row = source.head_text.lstrip().partition("\n")[0].rstrip()
+    is_table = source.suffix in (".csv", ".tsv", ".tab", ".txt")
+    names = row.split("\t") if is_table else re.split(r"[\t,;|]", row)
+    if len(names) < 2 or not all(re.fullmatch(r"[\w.-]+", name) for name in names):
+        return False
+    marked = any(re.fullmatch(r"id[._](orig|resp)_[hp]", name) for name in names)
+    if {"ts", "uri"} <= set(names):
+        return marked or {"uid", "host"} <= set(names) or source.suffix == ".log"
+    return marked and not is_table
+
+
 def _is_c45(source: Source) -> bool:
     if source.suffix in (".data", ".test"):
         return source.path_beside(".names") is not None or text(_ENDS_IN_A_STOP)(source)
@@ -59,7 +84,8 @@ FORMATS: list[Format] = [
     TableFormat("Parquet", ".parquet:read_parquet", _is_parquet),
     TableFormat("Excel", ".excel:read_excel", magic(_WORKBOOK), options=(*_CELLS, "sheet")),
     Format("MATLAB", ".matlab:read_mat", magic(rb"MATLAB.{,6}MAT-file")),
-    Format("Zeek", ".zeek:read_zeek", text(_ZEEK)),
+    Format("Zeek", ".zeek:read_zeek", _is_zeek),
+    Format("sparse ARFF", ".arff_sparse:read_sparse_arff", _is_sparse_arff, sidecars=(".xml",)),
     TableFormat("ARFF", ".arff:read_arff", text(_ARFF, ".arff"), sidecars=(".xml",), tidy=False),
     Format("svmlight", ".svmlight:read_svmlight", text(_SVMLIGHT, ".svm", ".svmlight")),
     Format("JSON", ".json:read_records", text(_JSON, ".json", ".jsonl", ".ndjson")),

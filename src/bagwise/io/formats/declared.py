@@ -11,17 +11,18 @@ import pyarrow.compute as pc
 
 from bagwise.data.strings import Cells, as_strings, matches
 from bagwise.errors import InputError
+from bagwise.io.formats.arff_dates import convert_dates
 from bagwise.io.source import truncated
 from bagwise.io.table.names import header_names
 from bagwise.io.table.table import Table
 from bagwise.preprocessing.parsing.cells import MISSING, quoted, without
 from bagwise.preprocessing.parsing.numbers import NUMBER
 
-_QUOTED = r"""'[^'\\]*(?:\\.[^'\\]*)*'|"[^"\\]*(?:\\.[^"\\]*)*\""""
-_CELL = re.compile(rf"""\s*({_QUOTED}|(?:[^,'"\s][^,]*)?)\s*(,|$)""", re.DOTALL)
+QUOTED = r"""'[^'\\]*(?:\\.[^'\\]*)*'|"[^"\\]*(?:\\.[^"\\]*)*\""""
+_CELL = re.compile(rf"""\s*({QUOTED}|(?:[^,'"\s][^,]*)?)\s*(,|$)""", re.DOTALL)
 _ESCAPES = {"n": "\n", "r": "\r", "t": "\t"}
 #: A name, quoted or not.
-NAME = rf"{_QUOTED}|[^\s{{]+"
+NAME = rf"{QUOTED}|[^\s{{]+"
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,8 @@ class Attribute:
     #: "numeric", "nominal", "text", "relational" or "ignore".
     kind: str
     values: tuple[str, ...] = ()
+    #: The format of a date, as Java writes it.
+    dates: str = ""
 
 
 def split_cells(line: str) -> list[str]:
@@ -58,25 +61,45 @@ def parse_columns(
 
     Unless the rows are known to be `whole`, a short last one means that the file was cut.
     """
-    # A repeated name would also make every row look too short, so it is refused first.
-    width = len(header_names((each.name for each in attributes), name))
     if any("'" in row or '"' in row for row in rows):
         cells = pa.array([split_cells(row) for row in rows], pa.large_list(pa.large_string()))
     else:
         cells = pc.split_pattern(pa.array(rows, pa.large_string()), ",")
+    return parse_cells(cells, lines, attributes, name, whole)
+
+
+def parse_cells(
+    cells: Cells, lines: list[int], attributes: list[Attribute], name: str, whole: bool
+) -> list[Cells]:
+    """Do the work of `parse_columns` on rows that are already lists of cells."""
+    width = count_columns(attributes, name)
     counts = np.asarray(pc.list_value_length(cells))
     if len(odd := np.flatnonzero(counts != width)):
-        count, line = counts[odd[0]], lines[odd[0]]
-        found = f"has {count:,} of {width:,} values" if count else "leaves a quote open"
-        if count < width and odd[0] == len(rows) - 1 and not whole:
-            raise truncated(name, f"its last row, on line {line:,}, {found}")
-        raise InputError(
-            f"{name}, line {line:,}: the row {found}. Give one value for each declared attribute, "
-            "with ? where it is missing."
-        )
-    flat = without(as_strings(cells.flatten()), ["?", "<null>"])
-    starts = np.arange(len(rows)) * width
-    return [_cast(flat.take(starts + at), lines, each, name) for at, each in enumerate(attributes)]
+        last = odd[0] == len(lines) - 1 and not whole
+        raise uneven_row(name, lines[odd[0]], counts[odd[0]], width, last)
+    flat = without_missing(as_strings(cells.flatten()))
+    starts = np.arange(len(lines)) * width
+    return [cast(flat.take(starts + at), lines, each, name) for at, each in enumerate(attributes)]
+
+
+def count_columns(attributes: list[Attribute], name: str) -> int:
+    """Count the attributes. A repeated name is refused here, before rows are blamed for it."""
+    return len(header_names((each.name for each in attributes), name))
+
+
+def uneven_row(name: str, line: int, count: int, width: int, last: bool) -> InputError:
+    """Return the error for a row of `count` values. A short `last` row means a cut file."""
+    found = f"has {count:,} of {width:,} values" if count else "leaves a quote open"
+    if count < width and last:
+        return truncated(name, f"its last row, on line {line:,}, {found}")
+    return InputError(
+        f"{name}, line {line:,}: the row {found}. Give one value for each declared attribute, "
+        "with ? where it is missing."
+    )
+
+
+def without_missing(cells: Cells) -> Cells:
+    return without(cells, ["?", "<null>"])
 
 
 def make_table(
@@ -96,8 +119,18 @@ def make_table(
     return table
 
 
-def _cast(cells: Cells, lines: list[int], attribute: Attribute, name: str) -> Cells:
+def cast(cells: Cells, lines: list[int], attribute: Attribute, name: str) -> Cells:
     """Return trimmed cells as their attribute declares them: as numbers, or else as text."""
+    if attribute.dates:
+        cells = without(cells, MISSING)
+        dates = convert_dates(cells, attribute.dates)
+        if dates.null_count == cells.null_count:
+            return dates
+        row = pc.index(pc.and_(dates.is_null(), cells.is_valid()), True).as_py()
+        raise InputError(
+            f"{name}, line {lines[row]:,}: {quoted(cells[row])} cannot be read as a date in the "
+            f"format {attribute.dates!r} that {attribute.name!r} declares. Correct one of them."
+        )
     if attribute.kind != "numeric":
         return cells
     cells = without(cells, MISSING)

@@ -21,6 +21,7 @@ _LISTS = ("orig_mime_types", "resp_mime_types", "tags")
 _GAP = "log_gap"  # log(1 + seconds since the connection before it in its bag)
 #: The fields that describe a connection. Any other may hold a credential, an id or a label.
 _FEATURES = ("url", _GAP, *_REQUEST, *_OUTCOME, *_LISTS)
+_CREDENTIALS = ("username", "user", "community", "cookie_vars", "post_body")
 _REASONS = {
     "ts": "is the time",
     "host": "is part of url",
@@ -47,9 +48,10 @@ class Connections:
         if (bad := ~(np.abs(self.seconds) < 1e11)).any():
             raise InputError(f"{name}, {connection_number(int(bad.argmax()))}: ts is not a time.")
         host = self._cells("host")
-        host = pc.if_else(pc.equal(host, ""), None, host)
-        address = pc.replace_substring_regex(self._cells("id.resp_h"), "^(.*:.*)$", r"[\1]")
-        host = pc.coalesce(host, address).fill_null("")
+        # Zeek may cut a Host header at its first colon, which leaves "[2001" of an IPv6 address.
+        host = pc.if_else(pc.match_substring_regex(host, r"^(\[[^\]]*)?$"), None, host)
+        host = pc.coalesce(host, self._cells("id.resp_h")).fill_null("")
+        host = pc.replace_substring_regex(host, r"^([\da-fA-F]*(?::[\da-fA-F.]*){2,7})$", r"[\1]")
         uri = self._cells("uri").fill_null("")
         # A request to a proxy names the whole URL, and CONNECT names only a host and a port.
         whole = pc.match_substring_regex(uri, r"^[a-zA-Z][\w+.-]*://|^[^/]+:\d+$")
@@ -63,7 +65,7 @@ class Connections:
             hosts = strings.respelled(self.url, lambda levels: urls.parse(levels).host)
             cells = strings.respelled(hosts, urls.registrable_domains).strings()
         elif found := find("id.orig_h" if name == "client" else name, self.log.column_names):
-            if _is_credential(found):
+            if is_credential(found):
                 raise InputError(f"{found!r} holds credentials, which cannot name bags.")
             cells = self._cells(found)
         else:
@@ -75,7 +77,7 @@ class Connections:
         known = list(dict.fromkeys([*_FEATURES, *self.log.column_names]))
         keep = {self._find(name, known, "keep", options) for name in options.keep}
         drop = {self._find(name, known, "drop", options) for name in options.drop}
-        if secret := next(filter(_is_credential, keep), None):
+        if secret := next(filter(is_credential, keep), None):
             raise InputError(f"{secret!r} holds credentials, which are never features.")
         if drop & {"host", "uri"}:
             raise InputError("host and uri are used as one field. To leave it out, drop url.")
@@ -115,10 +117,11 @@ class Connections:
 
 
 def _reason(name: str) -> str:
-    if _is_credential(name):
+    if is_credential(name):
         return "holds credentials"
     return _REASONS.get(name, "is not one of the fields that describe a connection")
 
 
-def _is_credential(name: str) -> bool:
-    return is_secret(name) or name in ("username", "cookie_vars", "post_body") or "header" in name
+def is_credential(name: str) -> bool:
+    """Return whether a field of any Zeek log holds credentials."""
+    return is_secret(name) or name in _CREDENTIALS or "header" in name
