@@ -1,5 +1,6 @@
 """The files of coordinates and labels that some tools keep apart from a slide's features."""
 
+import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -16,11 +17,12 @@ _MOST_LABELS = 2**10
 
 def find_coords(path: Path) -> Path | None:
     """Return the file in which Slideflow, torchmil or TRIDENT has a slide's coordinates."""
-    places = [path.with_name(f"{path.stem}.index{ending}") for ending in (".npz", ".npy")]
+    folder, stem = os.path.dirname(path), path.stem
+    places = [os.path.join(folder, f"{stem}.index{ending}") for ending in (".npz", ".npy")]
     if home := _find_home(path):
-        places += [home / "coords" / f"{path.stem}{ending}" for ending in (".npy", ".h5")]
-        places.append(home / "patches" / f"{path.stem}_patches.h5")
-    return next(filter(Path.exists, places), None)
+        places += [f"{home}/coords/{stem}{ending}" for ending in (".npy", ".h5")]
+        places.append(f"{home}/patches/{stem}_patches.h5")
+    return _find_first(places)
 
 
 def read_label_files(paths: Sequence[Path]) -> Table | None:
@@ -32,8 +34,7 @@ def read_label_files(paths: Sequence[Path]) -> Table | None:
     for at, path in enumerate(paths):
         if not (home := _find_home(path)):
             continue
-        places = (home / "labels" / f"{path.stem}{ending}" for ending in (".npy", ".h5"))
-        if file := next(filter(Path.exists, places), None):
+        if file := _find_first([f"{home}/labels/{path.stem}{end}" for end in (".npy", ".h5")]):
             found[at], folder = _read_labels(file), file.parent
             if len(found[at]) != len(first := next(iter(found.values()))):
                 raise InputError(
@@ -57,9 +58,13 @@ def _read_labels(file: Path) -> list[str]:
         return np.ravel(array[()]).astype(str).tolist()
 
 
-def _find_home(path: Path) -> Path | None:
+def _find_first(places: list[str]) -> Path | None:
+    return next((Path(place) for place in places if os.path.lexists(place)), None)
+
+
+def _find_home(path: Path) -> str | None:
     """Return the folder that holds `features/` or `features_NAME/`, if the file is in one."""
-    folder = path.absolute().parent
-    if folder.parent.name == "features":
-        return folder.parent.parent
-    return folder.parent if folder.name.startswith("features") else None
+    above, name = os.path.split(os.path.dirname(os.path.abspath(path)))
+    if os.path.basename(above) == "features":
+        return os.path.dirname(above)
+    return above if name.startswith("features") else None

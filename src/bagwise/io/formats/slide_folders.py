@@ -27,7 +27,9 @@ def find_slides(root: Path) -> dict[Path, SlideFile]:
         copies = {path.stem for path in folders.get(folder.with_name("h5_files"), ())}
         folders[folder] = [path for path in folders[folder] if path.stem not in copies]
     wanted = [paths for at, paths in folders.items() if paths and not _is_companion(at, folders)]
-    files = _drop_slide_vectors(_examine(root, wanted))
+    files = _examine(root, wanted)
+    if any(file.is_vector for file in files.values()):
+        files = _drop_slide_vectors(files)
     return dict(sorted(files.items(), key=lambda item: item[0].stem))
 
 
@@ -58,21 +60,25 @@ def _list_files(root: Path) -> list[Path]:
     found: dict[tuple[str, str], Path] = {}
     waiting, seen = [root], {root.resolve(), *root.resolve().parents}
     while waiting:
-        for entry in sorted(os.scandir(waiting.pop(0)), key=lambda entry: entry.name):
-            path = Path(entry.path)
+        home = os.path.realpath(folder := waiting.pop(0))
+        for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
+            path = folder / entry.name
             if entry.name.startswith(".") or entry.name == "lost+found":
                 continue
-            if os.path.isdir(path):
+            if os.path.isdir(path) if entry.is_symlink() else entry.is_dir():
                 waiting += [] if (real := path.resolve()) in seen else [path]
                 seen.add(real)
             elif path.suffix.lower() in SLIDE_SUFFIXES:
-                found.setdefault((os.path.realpath(path), path.name), path)
+                own = os.path.join(home, entry.name)
+                found.setdefault(
+                    (os.path.realpath(own) if entry.is_symlink() else own, entry.name), path
+                )
             elif not path.suffix and not os.path.exists(path):
                 raise InputError(
                     f"{path} links to {os.readlink(path)}, which is not there, so any slides in it "
                     "would be missed. Mend or remove the link."
                 )
-    return sorted(found.values())
+    return sorted(found.values(), key=lambda path: path.parts)
 
 
 def _examine(root: Path, folders: list[list[Path]]) -> dict[Path, SlideFile]:

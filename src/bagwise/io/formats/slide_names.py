@@ -4,6 +4,7 @@ import os
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
+from functools import cached_property
 from pathlib import Path
 
 import pyarrow as pa
@@ -24,16 +25,22 @@ class SlideNames:
             path.relative_to(root).with_suffix("").as_posix() if self.repeated else path.stem
             for path in paths
         ]
-        self._by_tail: dict[tuple[str, ...], list[int]] = defaultdict(list)
         # TRIDENT names the features of "a.ome.tiff" "a.ome.h5", and other tools "a.svs.h5".
         self._by_stem: dict[str, list[int]] = defaultdict(list)
         self._by_bare: dict[str, set[str]] = defaultdict(set)
         for at, path in enumerate(paths):
-            self._by_stem[path.stem].append(at)
-            self._by_bare[re.sub(ENDING, "", path.stem)].add(path.stem)
-            folders = Path(os.path.abspath(path)).parts[:-1]
-            for start in range(len(folders) + 1):
-                self._by_tail[*folders[start:], path.stem].append(at)
+            self._by_stem[stem := path.stem].append(at)
+            self._by_bare[re.sub(ENDING, "", stem) if "." in stem else stem].add(stem)
+
+    @cached_property
+    def _by_tail(self) -> dict[tuple[str, ...], list[int]]:
+        """The files whose paths end in each run of folders and a name."""
+        by_tail = defaultdict(list)
+        for at, path in enumerate(self.paths):
+            parts = (*os.path.abspath(path).split(os.sep)[:-1], path.stem)
+            for start in range(len(parts)):
+                by_tail[parts[start:]].append(at)
+        return by_tail
 
     def match(self, cells: Cells) -> Cells:
         """Return the id of the slide that each cell names, or null."""
@@ -44,6 +51,8 @@ class SlideNames:
 
     def names_several(self, cells: Cells) -> bool:
         """Whether a cell gives, with no folder, a name that several files have."""
+        if not self.repeated:
+            return False
         bare = pc.replace_substring_regex(cells.filter(self.match(cells).is_null()), ENDING, "")
         repeated = _strings(re.sub(ENDING, "", name) for name in self.repeated)
         return bool(pc.is_in(bare, repeated).true_count)
@@ -68,6 +77,15 @@ class SlideNames:
     def _match(self, cells: Cells) -> dict[str, str]:
         distinct = cells.unique()
         bare = pc.replace_substring_regex(distinct, FOLDER_OR_ENDING, "")
+        if (
+            len(self._by_bare) == len(self.paths)
+            and not pc.match_substring_regex(distinct, r"[/\\]").true_count
+        ):
+            known = pc.is_in(bare, _strings(self._by_bare))
+            pairs = zip(
+                distinct.filter(known).to_pylist(), bare.filter(known).to_pylist(), strict=True
+            )
+            return {cell: min(self._by_bare[name]) for cell, name in pairs}
         claims: dict[int, list[tuple[int, tuple[str, ...], str]]] = defaultdict(list)
         for cell in distinct.filter(pc.is_in(bare, _strings(self._by_bare))).to_pylist():
             *folders, name = [part for part in re.split(r"[/\\]", cell) if part != "."] or [""]
