@@ -199,3 +199,21 @@ def test_a_damaged_file_gives_bags_or_an_error_that_names_it(layout, tmp_path):
             refused += 1
         file.write_bytes(content)
     assert refused >= 30
+
+
+def test_slides_nested_in_patients_keep_their_encoders(tmp_path):
+    features, table = slides()
+    folder, options = write_cohort(tmp_path, "trident", features, table)
+
+    def read(encoder, pattern):
+        for path in folder.glob(pattern):
+            with h5py.File(path, "a") as file:
+                file["features"].attrs["encoder"] = encoder
+        return bw.read(folder, bag=["case_id", "slide_id"], **options)
+
+    data = read("uni", "*.h5")
+    model = bw.RIEClassifier(steps=5, random_state=0).fit(data.bags, data.y)
+    with pytest.raises(bw.InputError, match="several encoders"):
+        bw.RIEClassifier(steps=5).fit(read("conch", "002*").bags, data.y)
+    with pytest.raises(bw.InputError, match=r"from the encoder 'conch'.*training.*'uni'"):
+        model.predict(read("conch", "*.h5").bags[2:])

@@ -105,10 +105,14 @@ class Extras:
     #: Each row's time, [rows, 1] for a bag. Dates are seconds since 1970, and NaN is unknown.
     times: RowValues | None = None
     groups: Groups | None = None
+    #: For slides that were loaded into memory, each bag's set of the encoders that its files name.
+    encoders: np.ndarray | None = None
 
     def select(self, index: np.ndarray, kept: Kept | None = None) -> Extras:
         """Return the extras of the bags at `index`, each cut to its `kept` instances if given."""
         rest = self._map(lambda node: node.take(index), lambda rows: rows.select(index, kept))
+        if self.encoders is not None:
+            rest = replace(rest, encoders=self.encoders[index])
         return replace(rest, groups=self.groups.take(index)) if self.groups else rest
 
     def join(self, members: Sequence[np.ndarray]) -> Extras:

@@ -79,6 +79,11 @@ class BagSource(ABC):
     def subsets(self, index: np.ndarray, rows: Sequence[np.ndarray]) -> Bags:
         """Return the bags at `index`, in memory, each cut to its instances at the rising `rows`."""
 
+    @property
+    def encoders(self) -> Sequence[set[str]]:
+        """For each bag, the encoders that the files of its slides name. Empty for other data."""
+        return () if not self.extras or self.extras.encoders is None else list(self.extras.encoders)
+
     def with_extras(self, **extras: Any) -> Self:
         """Return the same bags, carrying these fields of `Extras` in place of their own."""
         for name, values in extras.items():

@@ -162,7 +162,9 @@ def _describe(
         dataset.parts = [[(slides.ids[at], int(slides.sizes[at])) for at in bag] for bag in members]
         if len(named) > 1:
             nested = _nest(slides, members, bags.ids)
-            dataset.bags, dataset.parts = nested.with_extras(groups=dataset.bags.groups), None
+            encoders = np.array(bags.encoders, dtype=object)
+            dataset.bags = nested.with_extras(groups=dataset.bags.groups, encoders=encoders)
+            dataset.parts = None
     else:
         # A slide keeps its file's name, however the table spells it.
         instance_labels = dataset.instance_labels if by == key else None

@@ -101,7 +101,7 @@ def check_bags(
 
 
 def _check_encoders(found: Findings, profile: Profile, bags: BagSource) -> None:
-    named = getattr(bags, "encoders", ())
+    named = bags.encoders
     counts = Counter(name for names in named for name in names)
     expected = profile.encoders or [name for name, _ in counts.most_common(1)]
     others = "the training slides" if profile.encoders else "the other slides"

@@ -49,7 +49,7 @@ class Profile:
         """Learn from the bags at the positions `train`."""
         found = blanks.classify_bags(schema, bags, train)
         contents = {*np.unique(found).tolist(), blanks.VALUES}
-        encoders = () if bags.in_memory else list_encoders(bags.take(train))
+        encoders = list_encoders(bags, train)
         usable = train[found > blanks.NO_ROWS]
         if len(usable) < FEWEST_BAGS:
             return cls(tuple(sorted(contents)), encoders)
@@ -81,6 +81,9 @@ def draw(positions: np.ndarray, most: int) -> np.ndarray:
     return np.sort(np.random.default_rng(0).choice(positions, most, replace=False))
 
 
-def list_encoders(bags: BagSource) -> tuple[str, ...]:
-    """Return the encoders that the files of slides name."""
-    return tuple(sorted(set().union(*getattr(bags, "encoders", ()))))
+def list_encoders(bags: BagSource, index: np.ndarray | None = None) -> tuple[str, ...]:
+    """Return the encoders that the files of slides name, of all bags or of those at `index`."""
+    named = bags.encoders
+    return tuple(
+        sorted(set().union(*(named if index is None or not named else (named[at] for at in index))))
+    )
