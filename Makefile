@@ -30,5 +30,5 @@ $(VENV)/installed: pyproject.toml requirements.txt
 $(LOWEST)/installed: pyproject.toml requirements.txt
 	$(PYTHON) -m venv --clear $(LOWEST)
 	$(LOWEST)/bin/pip install --quiet $$(grep -E '^(hatchling|hypothesis|openpyxl|playwright|pytest|uv)==' requirements.txt)
-	$(LOWEST)/bin/uv pip install --quiet --python $(LOWEST) --resolution lowest-direct --editable '.[excel,slides,cluster]'
+	$(LOWEST)/bin/uv pip install --quiet --python $(LOWEST) --resolution lowest-direct --editable '.[excel,slides,fcs,anndata,cluster]'
 	touch $@

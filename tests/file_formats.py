@@ -1,7 +1,11 @@
 """Writers of bags in every format that bagwise reads, for tests."""
 
 import gzip
+import warnings
+import zipfile
 
+import anndata
+import flowio
 import numpy as np
 import pandas as pd
 from scipy import sparse
@@ -152,11 +156,66 @@ def mat_prtools(folder, bags, y):
     return folder / "a.mat"
 
 
-_TABLES = [csv, european_csv, gzipped_tsv, parquet, excel]
+def zipped_csv(folder, bags, y):
+    with zipfile.ZipFile(folder / "a.zip", "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("export/a.csv", _frame(bags, y).to_csv(index=False))
+        archive.writestr("__MACOSX/export/._a.csv", b"\0\5\26\7")
+    return folder / "a.zip"
+
+
+def partitioned_parquet(folder, bags, y):
+    for bag, rows in _frame(bags, y).groupby("bag", sort=False):
+        rows.to_parquet(folder / f"part-{int(bag[1:]):05}.snappy.parquet")
+    return folder
+
+
+def save_h5ad(path, x, obs, genes, **more):
+    """Save AnnData with plain strings, which every version of anndata writes."""
+    with warnings.catch_warnings(), pd.option_context("future.infer_string", False):
+        warnings.simplefilter("ignore")
+        obs = pd.DataFrame({name: np.array(list(cells)) for name, cells in obs.items()})
+        obs.index = obs.index.astype(str).astype(object)
+        var = pd.DataFrame(index=pd.Index(genes, dtype=object))
+        anndata.AnnData(x, obs, var, **more).write_h5ad(path)
+    return path
+
+
+def h5ad(folder, bags, y):
+    obs = _frame(bags, y)[["bag", "label"]]
+    return save_h5ad(folder / "a.h5ad", sparse.csr_matrix(np.vstack(bags)), obs, _features(bags))
+
+
+def save_bag(path, frame):
+    """Save one bag in the format that its name ends in."""
+    path.parent.mkdir(exist_ok=True, parents=True)
+    if path.suffix == ".fcs":
+        with path.open("wb") as file:
+            flowio.create_fcs(file, frame.to_numpy().ravel().tolist(), list(frame))
+    elif path.suffix == ".npz":
+        np.savez(path, features=frame.to_numpy(), columns=np.array(list(frame)))
+    elif path.suffix == ".parquet":
+        frame.to_parquet(path)
+    else:
+        frame.to_csv(path, index=False, sep="\t" if ".tsv" in path.name else ",")
+
+
+def _file_for_each_bag(suffix):
+    def write(folder, bags, y):
+        for at, bag in enumerate(bags):
+            frame = pd.DataFrame(bag, columns=_features(bags)).assign(label=y[at])
+            save_bag(folder / f"b{at:02}.{suffix}", frame)
+        return folder
+
+    write.__name__ = f"{suffix}_folder"
+    return write
+
+
+_FOLDERS = [_file_for_each_bag(suffix) for suffix in ("csv", "parquet", "npz", "fcs")]
+_TABLES = [csv, european_csv, gzipped_tsv, parquet, excel, zipped_csv, partitioned_parquet, h5ad]
 _OTHERS = [label_bag_csv, relational_arff, keel, c45, svmlight, miproblems]
 _MATLAB = [mat_cell, mat_andrews, mat_miml, mat_prtools]
 #: Each writer, with the options that its files need.
 WRITERS = {
     writer: {"bag": "bag", "label": "label"} if writer in _TABLES else {}
     for writer in _TABLES + _OTHERS + _MATLAB
-}
+} | {writer: {"label": "label"} for writer in _FOLDERS}

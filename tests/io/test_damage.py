@@ -31,7 +31,8 @@ def test_bags_come_back_as_written(writer, seed, count, width):
     assert data.y.tolist() == y.tolist()
     assert data.y.dtype == np.int64
     for read, written in zip(lists(data), bags, strict=True):
-        np.testing.assert_allclose(read, written, rtol=1e-14)
+        stored = np.float32(written) if writer.__name__ == "fcs_folder" else written
+        np.testing.assert_allclose(read, stored, rtol=1e-14)
 
 
 def damage(content, rng):

@@ -98,6 +98,9 @@ class DataOptions:
     decimal: Annotated[str | None, _reading("MARK", "The decimal mark: . or ,")] = None
     dates: Annotated[str | None, _reading("ORDER", "Day or month first: dmy or mdy.")] = None
     sheet: Annotated[str | None, _reading("NAME", "The sheet of a workbook.")] = None
+    obsm: Annotated[
+        str | None, _reading("NAME", "The entry of an AnnData file's obsm to use in place of X.")
+    ] = None
     records: Annotated[
         str | None, _reading("KEY", "The key of a JSON object that holds the records, or *.")
     ] = None

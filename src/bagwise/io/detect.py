@@ -16,7 +16,7 @@ _FOREIGN = {
     rb"\x89PNG|\xff\xd8\xff|GIF8[79]a|II[*+]\x00|MM\x00[*+]": (
         "an image. Extract features from its patches first, and give those."
     ),
-    rb"\x89HDF": "an HDF5 file. Name it .h5 if it holds a slide's features.",
+    rb"\x89HDF": "an HDF5 file. Name it .h5 if it holds a slide's features, or .h5ad.",
     rb"\x93NUMPY": "a NumPy array. Name it .npy if it holds one bag's features.",
     rb"\x80[\x02-\x05]": f"a Python pickle, which could run code when opened. {_EXPORT}",
     rb"SQLite format 3": f"an SQLite database. {_EXPORT}",
@@ -58,6 +58,8 @@ class TableFormat(Format):
     options: tuple[str, ...] = ()
     #: Whether to remove rows that are not data, such as blank ones and totals.
     tidy: bool = True
+    #: Whether a file is one bag unless the options name a column of bags.
+    per_file: bool = False
 
 
 def magic(pattern: bytes) -> Callable[[Source], bool]:
@@ -84,5 +86,5 @@ def _refuse_foreign(source: Source) -> None:
     if any(chr(control) in source.head_text for control in range(9)):
         raise InputError(
             f"{source.name} is not text, nor a binary format that bagwise reads (Parquet, Excel, "
-            f"MATLAB 5 to 7). If it is UTF-16, it lacks its byte-order mark. {_EXPORT}"
+            f"FCS, MATLAB 5 to 7). If it is UTF-16, it lacks its byte-order mark. {_EXPORT}"
         )

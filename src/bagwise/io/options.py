@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, fields
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 from bagwise.data.extras import NO_GROUPS
@@ -22,6 +23,7 @@ class SecondTable:
     name: str
     #: Parses the table afresh. The columns named, or all if given `True`, stay text.
     read: Callable[[Collection[str] | bool], "Table"]
+    path: Path | None = None
 
     def __str__(self) -> str:
         return self.name
@@ -51,6 +53,8 @@ class ReadOptions:
     decimal: str | None = None
     dates: str | None = None
     sheet: str | None = None
+    obsm: str | None = None
+    per_file: bool = False
     for_model: bool = False
     columns: tuple[str, ...] = ()
     indices: tuple[int, ...] = ()

@@ -1,24 +1,16 @@
 """`read`: recognise a source, and hand it to its format's reader."""
 
-from collections.abc import Collection
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
-import pyarrow as pa
-import pyarrow.compute as pc
-
 from bagwise.data.dataset import Dataset
-from bagwise.data.strings import Cells
 from bagwise.errors import InputError
 from bagwise.io.detect import TableFormat
-from bagwise.io.formats import find_format
+from bagwise.io.formats import BAG_FILES, find_format
 from bagwise.io.options import ReadOptions, SecondTable
+from bagwise.io.readers import read_dataset, read_table
 from bagwise.io.source import Source
-from bagwise.io.table.clean import tidy
-from bagwise.io.table.table import Table
-from bagwise.io.table.to_dataset import assemble
-from bagwise.preprocessing.groups import names_ids
 
 
 def read(source: Any, *, labels: Any = None, slides: Any = None, **options: Any) -> Dataset:
@@ -72,6 +64,10 @@ def read(source: Any, *, labels: Any = None, slides: Any = None, **options: Any)
         The order of day and month, for a file whose dates do not show it.
     sheet : str, default None
         The sheet of a workbook. By default, the one that has the data.
+    obsm : str, default None
+        The entry of an AnnData file's `obsm`, such as "X_pca", to use as features in place of `X`.
+    per_file : bool, default False
+        Take a whole table as one bag, named after its file, as each table in a folder is.
     for_model : bool, default False
         Read new data for a saved model: label, group, split, time and dropped columns may be
         absent, and no column is left out for what it holds.
@@ -92,36 +88,16 @@ def read(source: Any, *, labels: Any = None, slides: Any = None, **options: Any)
     chosen = ReadOptions.of(**options)
     format, source = find_format(source)
     chosen = replace(chosen, labels=_open(labels, chosen), slides=_open(slides, chosen))
-    if isinstance(format, TableFormat):
-        text = [*chosen.bag, *chosen.roles, *chosen.text, *filter(None, [chosen.id])]
-        dataset = assemble(_read_table(format, source, chosen, text), chosen)
-    else:
-        dataset = format.import_reader()(source, chosen)
+    is_file = isinstance(source, Source) and not source.is_folder
+    if is_file and isinstance(format, TableFormat) and (format.per_file or chosen.per_file):
+        format = BAG_FILES
+    dataset = read_dataset(format, source, chosen)
     if dataset.groups is not None and dataset.bags.groups and not chosen.for_model:
         dataset.notes.append(
             f"Bags that share {' or '.join(dataset.bags.groups.sources)} stay on one side of "
             f"every split: {len(set(dataset.groups)):,} group(s)."
         )
     return dataset
-
-
-def _read_table(
-    format: TableFormat, source: Any, options: ReadOptions, text: Collection[str] | bool
-) -> Table:
-    known = vars(options) | {"text": text}
-    table = format.import_reader()(source, **{name: known[name] for name in format.options})
-    if "text" in format.options and not isinstance(text, bool):
-        rounded = [n for n in table.names if n not in text and _is_rounded(n, table.columns[n])]
-        if rounded:
-            return _read_table(format, source, options, [*text, *rounded])
-    return tidy(table) if format.tidy else table
-
-
-def _is_rounded(name: str, cells: Cells) -> bool:
-    """Return whether a column of ids was parsed to floats that cannot hold them."""
-    if name[-1:].isdigit() or not pa.types.is_floating(cells.type) or not names_ids(name):
-        return False
-    return (pc.max(pc.abs(cells)).as_py() or 0) >= 2**53
 
 
 def _open(given: Any, options: ReadOptions) -> SecondTable | None:
@@ -133,4 +109,5 @@ def _open(given: Any, options: ReadOptions) -> SecondTable | None:
         what = "a folder" if isinstance(source, Source) and source.is_folder else format.name
         raise InputError(f"{name} is not a table, but {what}. Give a CSV, Parquet or Excel file.")
     # The sheet that was named is one of the data's workbook.
-    return SecondTable(name, partial(_read_table, format, source, replace(options, sheet=None)))
+    parse = partial(read_table, format, source, replace(options, sheet=None))
+    return SecondTable(name, parse, getattr(source, "path", None))

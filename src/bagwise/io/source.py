@@ -2,8 +2,11 @@
 
 import gzip
 import io
+import lzma
 import os
+import re
 import sys
+import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,12 +15,17 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, BinaryIO, Self
 
-from bagwise.errors import InputError, did_you_mean
+from bagwise.errors import InputError, did_you_mean, listed
 
 HEAD_BYTES = 2**16
+SLIDE_SUFFIXES = (".h5", ".hdf5", ".pt", ".npy")
 MOST_UNZIPPED_BYTES = 2**32
 _ENCODINGS = ("utf-8", "windows-1252", "latin-1")  # tried where there is no byte-order mark
 _BLANK = b"\xef\xbb\xbf\xff\xfe\0 \t\r\n"  # byte-order marks and white space
+#: What `zipfile` raises for an archive that is damaged.
+ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, lzma.LZMAError, OSError, EOFError, RuntimeError)
+_SYSTEM_FILES = re.compile(r"\.[^.].*|~\$.*|__MACOSX|lost\+found|Thumbs\.db|desktop\.ini")
+_PAPERS = re.compile(r"(?i)(read_?me|licen[cs]e|citation)(\.txt)?|.*\.(md|pdf|docx?|html|png|jpg)")
 
 
 @dataclass(frozen=True)
@@ -39,6 +47,8 @@ class Source:
             source = cls("standard input", data=sys.stdin.buffer.read())
         elif (source := cls._of_path(os.fspath(given))).is_folder:
             return source
+        if source.head.startswith(b"PK") and source.suffix not in (".npz", ".pt"):
+            source = source._unpack()
         if len(source.head) < HEAD_BYTES and not source.head.strip(_BLANK):
             raise InputError(f"{source.name} is empty. Check the step that was to write it.")
         return source
@@ -59,9 +69,48 @@ class Source:
         except OSError as error:
             raise InputError(f"Cannot read {name}: {error.strerror}.") from error
 
+    def _unpack(self) -> Self:
+        """Return the one file in a zip archive, or this source if it is a workbook or no zip."""
+        try:
+            with zipfile.ZipFile(io.BytesIO(self.read())) as archive:
+                if any(
+                    name.startswith("xl/") or name == "content.xml" for name in archive.NameToInfo
+                ):
+                    return self
+                member = _find_only_member(archive, self.name)
+                return type(self)(f"{self.name}/{member.filename}", data=archive.read(member))
+        except InputError:
+            raise
+        except (*ZIP_ERRORS, ValueError) as error:
+            if self.suffix != ".zip":
+                return self
+            if "not a zip file" in str(error):
+                raise truncated(self.name, "the index that ends a zip archive is missing") from None
+            raise damaged(self.name, "zip", error) from error
+
+    @cached_property
+    def files(self) -> list[Path]:
+        """The files under a folder, following links, but no hidden ones. Each counts once."""
+        if self.path is None or not self.is_folder:
+            return []
+        found: dict[tuple[str, str], Path] = {}
+        waiting, seen = [self.path], {self.path.resolve(), *self.path.resolve().parents}
+        while waiting:
+            try:
+                paths = sorted(waiting.pop(0).iterdir())
+            except OSError as error:
+                raise InputError(f"Cannot read {error.filename}: {error.strerror}.") from error
+            for path in (path for path in paths if not _SYSTEM_FILES.fullmatch(path.name)):
+                if os.path.isdir(path):
+                    waiting += [] if (real := path.resolve()) in seen else [path]
+                    seen.add(real)
+                else:
+                    found.setdefault((os.path.realpath(path), path.name), path)
+        return sorted(found.values())
+
     @property
     def suffix(self) -> str:
-        return Path(self.name.lower().removesuffix(".gz")).suffix
+        return suffix_of(self.name)
 
     @property
     def is_folder(self) -> bool:
@@ -96,11 +145,7 @@ class Source:
                 return stream.read(size)
             whole = io.BytesIO()
             while whole.write(stream.read(2**24)):
-                if whole.tell() > MOST_UNZIPPED_BYTES:
-                    raise InputError(
-                        f"{self.name} unzips to more than the limit of "
-                        f"{MOST_UNZIPPED_BYTES >> 30} GiB. Unzip it first."
-                    )
+                check_unzipped_size(self.name, whole.tell())
             return whole.getvalue()
 
     def text(self, size: int = -1) -> str:
@@ -146,6 +191,47 @@ class Source:
             return io.BytesIO(self.data) if self.path is None else self.path.open("rb")
         except OSError as error:
             raise InputError(f"Cannot read {self.name}: {error.strerror}.") from error
+
+
+def suffix_of(name: str) -> str:
+    """Return a file's suffix in lower case, .gz aside."""
+    return os.path.splitext(name.lower().removesuffix(".gz"))[1]
+
+
+def check_unzipped_size(name: str, size: int, fix: str = "Unzip it first.") -> None:
+    if size > MOST_UNZIPPED_BYTES:
+        raise InputError(
+            f"{name} unzips to more than the limit of {MOST_UNZIPPED_BYTES >> 30} GiB. {fix}"
+        )
+
+
+def _find_only_member(archive: zipfile.ZipFile, name: str) -> zipfile.ZipInfo:
+    """Return an archive's one file, system files and papers such as a README aside."""
+    members = [
+        member
+        for member in archive.infolist()
+        if not member.filename.endswith("/")
+        and not any(map(_SYSTEM_FILES.fullmatch, member.filename.split("/")))
+    ]
+    members = [m for m in members if not _PAPERS.fullmatch(Path(m.filename).name)] or members
+    if not members:
+        raise InputError(f"{name} is a zip archive with no files in it.")
+    if len(members) > 1 or suffix_of(members[0].filename) in SLIDE_SUFFIXES:
+        raise InputError(
+            f"{name} is a zip archive of {listed(m.filename for m in members)}, not of one table. "
+            "Unpack it, and give the folder or one of its files."
+        )
+    if members[0].flag_bits & 1:
+        raise InputError(f"{name} is locked with a password. Unzip it first.")
+    if members[0].compress_type not in (
+        0,
+        zipfile.ZIP_DEFLATED,
+        zipfile.ZIP_BZIP2,
+        zipfile.ZIP_LZMA,
+    ):
+        raise InputError(f"{name} is compressed in a way that Python cannot read. Unzip it first.")
+    check_unzipped_size(name, members[0].file_size)
+    return members[0]
 
 
 def truncated(name: str, sign: str) -> InputError:

@@ -8,9 +8,15 @@ import pandas as pd
 
 from bagwise.errors import InputError
 from bagwise.io.detect import Format, TableFormat, magic, text
-from bagwise.io.source import Source
+from bagwise.io.source import SLIDE_SUFFIXES, Source
 
-SLIDE_SUFFIXES = (".h5", ".hdf5", ".pt", ".npy")
+#: How Spark, Hive, Arrow, Dask and DuckDB name the parts of one table, as paths in its folder.
+PARQUET_PART = re.compile(
+    r"(?!(.*/)?_[^=/]*/)((.*/)?(part[-.]\d[^/]*|[0-9a-f]{32}(-\d+)?)|.*=.*/data(_\d+)?)\.(parquet|pq)"
+    r"|.*=.*/\d{6}_\d+"
+)
+#: Such as http.log, http.09:00:00-10:00:00.log.gz and http.log.1.
+LOG_NAME = re.compile(r"(?i).*\.(log|json|jsonl|ndjson)([.-]\d+)?(\.gz)?")
 _MIPROBLEMS = ("bagids.csv", "labels.csv", "data.csv")
 _CELLS = ("text", "decimal")
 
@@ -23,6 +29,7 @@ _SVMLIGHT = _AFTER_COMMENTS + (
     rf"([^\s:,;]+:[^\s:,;]+:[^\s:,;]+{_PAIRS}(\s|$)|[-+.\d]+([ \t]+qid:\S+)?{_PAIRS}[ \t]*(#|\n|$))"
 )
 _ZEEK = r'\s*#(separator|fields)\s|\s*[\[{](?=[^}]*"ts"\s*:)(?=[^}]*"id[._]orig_h"\s*:)'
+_ANY_ZEEK_LOG = rb"(\xef\xbb\xbf)?\s*(#(separator|fields)\s|(?=.*\bts\b).*\bid[._]orig_h\b)"
 _ENDS_IN_A_STOP = _AFTER_COMMENTS + r".*\.[ \t]*(\n|$)"
 _JSON = r'\s*(\{\s*["}]|\[\s*[\[{"\]])'
 
@@ -33,8 +40,24 @@ def _is_miproblems(source: Source) -> bool:
 
 
 def _is_slides(source: Source) -> bool:
-    named = source.path is not None and source.path.suffix.lower() in SLIDE_SUFFIXES
-    return named or source.is_folder
+    """Recognise a slide's file, or a folder that has any, whatever tools left beside them."""
+    paths = source.files if source.is_folder else filter(None, [source.path])
+    return any(path.suffix.lower() in SLIDE_SUFFIXES for path in paths)
+
+
+def _is_partitioned(source: Source) -> bool:
+    paths = (path.relative_to(str(source.path)).as_posix() for path in source.files)
+    return any(map(PARQUET_PART.fullmatch, paths))
+
+
+def _is_logs(source: Source) -> bool:
+    logs = (Source(str(path), path) for path in source.files if LOG_NAME.fullmatch(path.name))
+    return any(map(is_zeek_log, logs))
+
+
+def is_zeek_log(source: Source) -> bool:
+    """Return whether a file starts as any of Zeek's logs does."""
+    return re.match(_ANY_ZEEK_LOG, source.head) is not None
 
 
 def _is_parquet(source: Source) -> bool:
@@ -68,11 +91,21 @@ def _is_zeek(source: Source) -> bool:
     return marked and not is_table
 
 
+def _is_fcs(source: Source) -> bool:
+    return source.suffix == ".fcs" or magic(rb"FCS\d\.\d {4}")(source)
+
+
+def _is_npz(source: Source) -> bool:
+    return source.suffix == ".npz"
+
+
 def _is_c45(source: Source) -> bool:
     if source.suffix in (".data", ".test"):
         return source.path_beside(".names") is not None or text(_ENDS_IN_A_STOP)(source)
     return source.suffix == ".names"
 
+
+BAG_FILES = Format("bag files", ".bag_files:read_bag_files", lambda source: source.is_folder)
 
 #: The first that recognises a source reads it. Binary formats come before those of text, since
 #: `text` refuses a file that is not text.
@@ -81,6 +114,12 @@ FORMATS: list[Format] = [
     Format("records", ".json:read_records", takes=(list, tuple)),
     Format("MIProblems", ".miproblems:read_miproblems", _is_miproblems, sidecars=_MIPROBLEMS),
     Format("slide features", ".slides:read_slides", _is_slides),
+    TableFormat("partitioned Parquet", ".parquet_parts:read_parts", _is_partitioned),
+    Format("Zeek logs", ".log_folder:read_logs", _is_logs),
+    BAG_FILES,
+    Format("AnnData", ".h5ad:read_h5ad", lambda source: source.suffix == ".h5ad"),
+    TableFormat("FCS", ".fcs:read_fcs", _is_fcs, tidy=False, per_file=True),
+    TableFormat("NumPy .npz", ".npz:read_npz", _is_npz, tidy=False, per_file=True),
     TableFormat("Parquet", ".parquet:read_parquet", _is_parquet),
     TableFormat("Excel", ".excel:read_excel", magic(_WORKBOOK), options=(*_CELLS, "sheet")),
     Format("MATLAB", ".matlab:read_mat", magic(rb"MATLAB.{,6}MAT-file")),
