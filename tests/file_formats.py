@@ -171,8 +171,7 @@ def partitioned_parquet(folder, bags, y):
 
 def save_h5ad(path, x, obs, genes, **more):
     """Save AnnData with plain strings, which every version of anndata writes."""
-    with warnings.catch_warnings(), pd.option_context("future.infer_string", False):
-        warnings.simplefilter("ignore")
+    with warnings.catch_warnings(action="ignore"), pd.option_context("future.infer_string", False):
         obs = pd.DataFrame({name: np.array(list(cells)) for name, cells in obs.items()})
         obs.index = obs.index.astype(str).astype(object)
         var = pd.DataFrame(index=pd.Index(genes, dtype=object))

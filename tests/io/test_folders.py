@@ -58,7 +58,7 @@ def test_each_file_is_a_bag_with_columns_matched_by_name(tmp_path, suffix):
 def test_a_model_predicts_a_folder_and_one_file_alike(tmp_path, suffix):
     cohort(folder := tmp_path / "bags", suffix, 20)[1].to_csv(key := folder / "y.csv", index=False)
     model = tmp_path / "m.bagwise"
-    run("fit", folder, "--labels", key, "--model", "summary", "-o", model)
+    run("fit", folder, "--labels", key, "--model", "mi-kernel", "-o", model)
     every = pd.read_csv(io.StringIO(run("predict", model, folder)))
     one = pd.read_csv(io.StringIO(run("predict", model, folder / f"s01.{suffix}")))
     assert every["prediction"].tolist() == [0, 1] * 10
@@ -195,7 +195,7 @@ def test_rotated_logs_are_one_log(tmp_path):
     (tmp_path / "conn.log").write_text(http_log(7, kind="conn"))
     (tmp_path / "stderr.log").write_text("listening on eth0\n")
     data, whole = bw.read(tmp_path), bw.read(io.StringIO(http_log(1, 2, 3, 4, 5, 6)))
-    assert (list(data.bags), list(data.rows)) == (list(whole.bags), list(whole.rows))
+    np.testing.assert_equal((list(data.bags), data.rows), (list(whole.bags), whole.rows))
     (tmp_path / "http.log.1").write_text(http_log(3) + "1700000004\t10.0.0.1\n")
     with pytest.raises(bw.InputError, match=r"line 5 of .*http\.log\.1"):
         bw.read(tmp_path)
@@ -216,7 +216,8 @@ def test_anndata_cells_are_bagged_by_obs(tmp_path, convert):
     x = cells(path := tmp_path / "a.h5ad", convert)
     data = bw.read(path, bag="sample", label="ill")
     assert sparse.issparse(data.bags.values) == (convert is not np.asarray)
-    assert (sum(lists(data), []), data.bags.columns) == (x.tolist(), ("ID1", "CD4", "CD8"))  # noqa: RUF017
+    np.testing.assert_array_equal(np.vstack(lists(data)), x)
+    assert data.bags.columns == ("ID1", "CD4", "CD8")
     assert (list(data.y), list(data.groups)) == ([0, 1] * 10, [f"d{at}" for at in range(10)] * 2)
     labels = pd.DataFrame({"id": data.bags.ids, "y": range(20)})[::-1]
     data = bw.read(path, bag="sample", labels=labels, obsm="X_pca", group="none")
@@ -228,7 +229,7 @@ def test_a_model_matches_genes_by_name(tmp_path):
     cells(path := tmp_path / "a.h5ad")
     cells(other := tmp_path / "b.h5ad", order=(2, 0, 1))
     model = tmp_path / "m.bagwise"
-    run("fit", path, "--bag", "sample", "--label", "ill", "--model", "summary", "-o", model)
+    run("fit", path, "--bag", "sample", "--label", "ill", "--model", "mi-kernel", "-o", model)
     assert run("predict", model, other) == run("predict", model, path)
 
 
@@ -236,7 +237,7 @@ def test_anndata_refusals(tmp_path):
     cells(path := tmp_path / "a.h5ad")
     with pytest.raises(bw.InputError, match=r"column of obs.*'sample'"):
         bw.read(path, label="ill")
-    with pytest.raises(bw.InputError, match="no 'umap' in obsm. Name one of 'X_pca'"):
+    with pytest.raises(bw.InputError, match=r"no 'umap' in obsm\. Name one of 'X_pca'"):
         bw.read(path, bag="sample", obsm="umap")
     with h5py.File(path, "r+") as file:
         file["X/indices"][0] = 2**30

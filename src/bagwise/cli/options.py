@@ -101,6 +101,7 @@ class DataOptions:
     obsm: Annotated[
         str | None, _reading("NAME", "The entry of an AnnData file's obsm to use in place of X.")
     ] = None
+    per_file: Annotated[bool, flag("--per-file", "A lone table is one bag.", _READING)] = False
     records: Annotated[
         str | None, _reading("KEY", "The key of a JSON object that holds the records, or *.")
     ] = None

@@ -11,8 +11,8 @@ from scipy import sparse
 
 from bagwise.data.bags import Bags, as_matrix
 from bagwise.data.dataset import Dataset
-from bagwise.data.hints import OTHER_COLUMNS, Hint, HintedNumbers
-from bagwise.data.nodes import Matrix
+from bagwise.data.hints import Hint, HintedNumbers
+from bagwise.data.nodes import Matrix, Text
 from bagwise.data.tables import group_rows, nest
 from bagwise.errors import InputError, did_you_mean, listed, require
 from bagwise.io.formats.parquet import typed_table
@@ -56,7 +56,7 @@ def read_h5ad(source: Source, options: ReadOptions) -> Dataset:
     order, levels = group_rows([key.codes for key in keys])
     rows = obs.records if order is None else obs.records[order]
     values = values if order is None and named.all() else values[rows]
-    cells = HintedNumbers(values, tuple(names), {OTHER_COLUMNS: Hint(keep=True)})
+    cells = HintedNumbers(values, tuple(names), dict.fromkeys(names, Hint(keep=True)))
     bags = Bags.of(nest(cells, levels), keys[0].levels.to_numpy(zero_copy_only=False))
     roles, owners = [name for name in options.roles if name in obs.columns], keys[0].codes
     type_labels(obs, [name for name in options.label if name in roles], options)
@@ -80,7 +80,7 @@ def read_h5ad(source: Source, options: ReadOptions) -> Dataset:
     return dataset
 
 
-def _parse_key(obs: Table, key: str) -> Any:
+def _parse_key(obs: Table, key: str) -> Text:
     return parse_ids(obs.columns[key], f"{obs.name}: column {key!r}")
 
 
@@ -147,7 +147,7 @@ def _find_features(file: Any, obsm: str | None, name: str) -> str:
     entries = list(file.get("obsm", ()))
     if "obs" not in file:
         raise InputError(f"{name} is an HDF5 file with no obs, so it is not AnnData.")
-    if obsm in entries or (obsm is None and "X" in file and getattr(file["X"], "shape", 1)):
+    if obsm in entries or (obsm is None and "X" in file and getattr(file["X"], "shape", True)):
         return f"obsm/{obsm}" if obsm else "X"
     fix = f"Name one of {listed(entries)} with --obsm." if entries else "Its obsm is empty."
     raise InputError(f"{name} has no {f'{obsm!r} in obsm' if obsm else 'X'}. {fix}")

@@ -88,7 +88,7 @@ def stack(tables: Sequence[Table], name: str, format: str) -> Table:
 
 
 def _concatenate(name: str, tables: Sequence[Table]) -> Cells:
-    parts = [table.columns.get(name) for table in tables]
+    parts: list[Cells] = [table.columns.get(name) for table in tables]
     filled = [
         at for at, part in enumerate(parts) if part is not None and part.null_count < len(part)
     ]
@@ -103,9 +103,10 @@ def _concatenate(name: str, tables: Sequence[Table]) -> Cells:
     elif len({getattr(kind, "list_size", -at) for kind, at in kinds.items()}) == 1:
         kind = pa.list_(pa.float64(), next(iter(kinds)).list_size)
     else:
-        one, other, *_ = (f"{_describe(kind)} in {tables[at].name}" for kind, at in kinds.items())
+        places = {_describe(kind): tables[at].name for kind, at in kinds.items()}
+        one, other, *_ = (f"{kind} in {place}" for kind, place in places.items())
         raise InputError(f"Column {name!r} holds {one}, but {other}. Export all files alike.")
-    chunks = []
+    chunks: list[Cells] = []
     for table, part in zip(tables, parts, strict=True):
         if part is None or part.null_count == len(part):
             part = pa.nulls(len(table), kind)
