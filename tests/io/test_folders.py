@@ -102,6 +102,30 @@ def test_files_that_differ_in_types_or_have_no_rows(tmp_path):
     assert data.bags[0] == [{"x": 1, "kind": "7"}, {"x": 2, "kind": "8"}]
 
 
+def test_ids_indices_and_the_labels_of_other_bags_are_no_features(tmp_path):
+    for name in "ab":
+        pd.DataFrame({"sample": name, "x": [0.5, 1.5]}).to_csv(tmp_path / f"{name}.csv")
+    (tmp_path / "labels.csv").write_text("id,ill\nc,1\n")
+    assert lists(bw.read(tmp_path)) == [[[0.5], [1.5]]] * 2
+    pd.DataFrame({"x": [0.5, 1.5]}).to_csv(tmp_path / "a.csv")
+    assert lists(bw.read(tmp_path / "a.csv", per_file=True)) == [[[0.5], [1.5]]]
+
+
+def test_a_bad_cell_is_placed_in_its_file(tmp_path):
+    cohort(tmp_path)
+    with (tmp_path / "s03.csv").open("a") as file:
+        file.write("1.5,oops,2.5\n")
+    with pytest.raises(bw.InputError, match=r"line 10 of s03\.csv.*'oops'"):
+        bw.read(tmp_path)
+
+
+def test_logs_with_a_plain_header_are_joined(tmp_path):
+    for name, times in (("a.log", (3, 4)), ("b.log", (1, 2))):
+        (tmp_path / name).write_text(http_log(*times).partition("#fields\t")[2])
+    whole = bw.read(io.StringIO(http_log(1, 2, 3, 4)))
+    np.testing.assert_equal(list(bw.read(tmp_path).bags), list(whole.bags))
+
+
 def test_a_file_with_other_columns_is_named(tmp_path):
     cohort(tmp_path)
     save_bag(tmp_path / "odd.csv", pd.DataFrame({"CD3": [0.5], "CD4": [1.5], "CD19": [2.5]}))

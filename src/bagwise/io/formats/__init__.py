@@ -29,7 +29,9 @@ _SVMLIGHT = _AFTER_COMMENTS + (
     rf"([^\s:,;]+:[^\s:,;]+:[^\s:,;]+{_PAIRS}(\s|$)|[-+.\d]+([ \t]+qid:\S+)?{_PAIRS}[ \t]*(#|\n|$))"
 )
 _ZEEK = r'\s*#(separator|fields)\s|\s*[\[{](?=[^}]*"ts"\s*:)(?=[^}]*"id[._]orig_h"\s*:)'
-_ANY_ZEEK_LOG = rb"(\xef\xbb\xbf)?\s*(#(separator|fields)\s|(?=.*\bts\b).*\bid[._]orig_h\b)"
+_ANY_ZEEK_LOG = (
+    rb"(\xef\xbb\xbf)?\s*(#(separator|fields)\s|(?=[^\[].*\bts\b|ts\b).*\bid[._]orig_h\b)"
+)
 _ENDS_IN_A_STOP = _AFTER_COMMENTS + r".*\.[ \t]*(\n|$)"
 _JSON = r'\s*(\{\s*["}]|\[\s*[\[{"\]])'
 

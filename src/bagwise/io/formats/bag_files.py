@@ -9,8 +9,9 @@ import numpy as np
 import pyarrow as pa
 
 from bagwise.data.dataset import Dataset
+from bagwise.data.strings import as_strings, is_text
 from bagwise.errors import InputError, listed
-from bagwise.io.formats.bag_names import describe_files, look_up_bags, name_bags
+from bagwise.io.formats.bag_names import describe_files, look_up_bags, name_bags, strip_names
 from bagwise.io.formats.bag_tables import list_sources, read_tables
 from bagwise.io.options import ReadOptions
 from bagwise.io.source import Source
@@ -49,6 +50,7 @@ def read_bag_files(source: Source, options: ReadOptions) -> Dataset:
     if by_file:
         names = name_bags(root or paths[0].parent, paths, options)
         added[_FILE] = ids = pa.array(names.ids, pa.large_string())
+        table.ignored |= dict.fromkeys(_find_id_columns(tables, names.ids), "is the bag id")
         asked = replace(options, labels=describe_files(names, options), bag=(_FILE,))
         if options.bag and (asked.labels or not options.for_model):
             added[options.bag[0]] = look_up_bags(ids, asked.labels, options, source.name)
@@ -67,6 +69,20 @@ def read_bag_files(source: Source, options: ReadOptions) -> Dataset:
     else:
         dataset.options |= {"bag": list(options.bag), "per_file": True}
     return dataset
+
+
+def _find_id_columns(tables: list[Table], ids: list[str]) -> list[str]:
+    """Return the columns in which every file only repeats its own name."""
+    found = tables[0].names
+    for table, own in zip(tables, ids, strict=True):
+        found = [
+            name
+            for name in found
+            if (cells := table.columns.get(name)) is not None
+            and (is_text(cells) or pa.types.is_integer(cells.type))
+            and set(strip_names(as_strings(cells.unique())).to_pylist()) <= {own, None}
+        ]
+    return found
 
 
 def _refuse_missing_columns(tables: list[Table], options: ReadOptions) -> None:

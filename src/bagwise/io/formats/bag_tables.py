@@ -1,6 +1,7 @@
 """Finding and parsing the files of a folder that are bags."""
 
 import os
+import re
 from collections import Counter
 from dataclasses import replace
 
@@ -21,6 +22,8 @@ from bagwise.io.table.join import match_ids
 from bagwise.io.table.stack import match_names
 from bagwise.io.table.table import Table
 from bagwise.preprocessing.parsing.names import find_all
+
+_ABOUT_BAGS = re.compile(r"(?i).*(labels?|meta_?data|manifest|splits?|predictions?)")
 
 
 def list_sources(folder: Source, options: ReadOptions) -> list[Source]:
@@ -78,13 +81,15 @@ def read_tables(sources: list[Source], options: ReadOptions) -> tuple[list[Table
             table.columns |= {name: written[found[name]].take(table.records) for name in found}
     if len(skipped) in (0, len(about)):
         return tables, []
-    return tables, [f"Skipped {listed(skipped)}: a table that lists the files is not a bag."]
+    return tables, [f"Skipped {listed(skipped)}: a table about the files is not a bag."]
 
 
 def _read_file(source: Source, options: ReadOptions, series: CsvSeries) -> Table:
     if (table := series.read(source)) is not None:
         return tidy(table) if len(table) else table
     text = list_text_columns(options)
+    if lone := re.match(rb'(?:"")?,"?([A-Za-z][\w -]*)"?\r?\n', source.head):
+        text.append(lone[1].decode())  # or a saved index and one column would pass for a title
     format, source = find_format(Source.of(source.path) if source.path else source)
     if not isinstance(format, TableFormat):
         raise damaged(source.name, source.suffix, f"it holds {format.name}, not a table")
@@ -102,7 +107,9 @@ def _read_file(source: Source, options: ReadOptions, series: CsvSeries) -> Table
 
 
 def _lists_files(table: Table, ids: Cells, own: int) -> bool:
-    """Return whether a column names other files, as that of a table of labels does."""
+    """Return whether a table is named like one of labels, or has a column of other files."""
+    if _ABOUT_BAGS.fullmatch(ids[own].as_py()):
+        return True
     if len(table) > 1000 + 100 * len(ids):
         return False
     for cells in table.columns.values():

@@ -2,6 +2,7 @@
 
 import re
 from collections import defaultdict
+from pathlib import Path
 
 import numpy as np
 
@@ -63,10 +64,10 @@ def _find_logs(source: Source) -> tuple[dict[str, list[Source]], list[str]]:
             else:
                 others.append(log)
     for log in others:
-        if (kind := _find_kind(log, name := log.name.rpartition("/")[2])) in kinds:
+        if (kind := _name_kind(Path(log.name).name)) in kinds:
             raise InputError(
                 f"{log.name} is named like the {kind} logs, but does not start as a Zeek log does. "
-                f"Copy {name} again, or move it out of the folder."
+                "Copy it again, or move it out of the folder."
             )
     return kinds, [log.name for log in others]
 
@@ -75,10 +76,12 @@ def _find_kind(log: Source, name: str) -> str:
     """Return "http" or "conn", say: from the header, else from the fields, else from the name."""
     if declared := re.search(rb'(?m)(?:^#path\s|"_path"\s*:\s*")(\w+)', log.head):
         return declared[1].decode()
-    if re.search(
-        rb"\b(trans_depth\b.*\b(method|status_code)|request_body_len|uri)\b[\"\t]", log.head[:2000]
-    ):
+    if re.search(rb"(?m)\A\s*(#.*\n)*?.*\b(uri|request_body_len)\b", log.head):
         return "http"
+    return _name_kind(name)
+
+
+def _name_kind(name: str) -> str:
     return re.split(r"[.]|[-_]\d", name.lower())[0]
 
 
