@@ -65,6 +65,11 @@ def test_a_sparse_row_leaves_out_the_first_category():
     assert bags[0] == [{"x": 0, "z": "u"}, {"x": 2, "z": "v w"}]
 
 
+def test_a_sparse_row_leaves_out_the_bag_id_0():
+    data = read(FLAT.replace("{a,'b c'}", "numeric") + "{1 1}\n{2 3}\n{0 1,1 3,3 1}\n")
+    assert (data.bags.ids.tolist(), data.bags.sizes.tolist()) == (["0", "1"], [2, 1])
+
+
 def test_a_relational_attribute_alone_gives_unlabelled_bags():
     data = read('@attribute b relational\n@attribute x real\n@end b\n@data\n"1.5\\n2.5"\n"0.5"\n')
     assert (lists(data), data.y) == ([[[1.5], [2.5]], [[0.5]]], None)
@@ -84,6 +89,7 @@ def test_instances_may_have_an_attribute_named_as_one_of_the_bag():
         ("yyyy-dd-MM", "2024-01-02", "2024-02-01"),
         ("\"d MMM yyyy 'at' h:mm a\"", "'3 Feb 2024 at 2:30 PM'", "2024-02-03 14:30:00"),
         ("'dd.MM.yyyy HH:mm Z'", "'01.02.2024 10:00 +0100'", "2024-02-01 09:00:00"),
+        ("'EEE MMM dd kk:mm z yyyy'", "'Thu Feb 01 10:00 PST 2024'", "2024-02-01 18:00:00"),
         ("", "2024-01-31T10:00:00", "2024-01-31T10:00:00"),
     ],
 )

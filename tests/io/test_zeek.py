@@ -50,6 +50,7 @@ def test_every_form_gives_the_same_bags(read):
         tabbed.encode("utf-16"),
         tabbed.replace("\t-", "\tNONE"),
         rotated,
+        as_cut([{"café note": 1} | connection for connection in connections]),
         tabbed.replace("\tid.", "\tid_"),
         tabbed.replace("\\x09\n", "|\n", 1).replace("\t", "|"),
         as_json(connections).replace('"id.', '"id_'),
@@ -141,16 +142,17 @@ def test_faults_are_named(read):
 
 @given(
     st.sampled_from([as_tabbed, as_json, as_cut]),
+    st.booleans(),
     st.integers(0, 900),
     st.binary(max_size=3),
     st.integers(0, 9),
 )
-def test_a_damaged_log_gives_bags_or_an_error(tmp_path_factory, write, at, junk, cut):
-    log = write(CONNECTIONS[:3]).encode()
+def test_a_damaged_log_gives_bags_or_an_error(tmp_path_factory, write, http, at, junk, cut):
+    log = write(CONNECTIONS[:3] if http else QUERIES[:6]).encode()
     path = tmp_path_factory.mktemp("log") / "http.log"
     path.write_bytes(log[:at] + junk + log[at + cut :])
     try:
-        assert len(bw.read(path).bags)
+        assert len(bw.read(path, bag=None if http else "id.orig_h").bags)
     except InputError as error:
         assert "http.log" in str(error)
 
@@ -237,19 +239,3 @@ def test_labels_added_after_three_spaces_are_fields(read):
 def test_a_table_of_clients_still_holds_labels(read, tmp_path):
     (path := tmp_path / "clients.tsv").write_text("id.orig_h\tsick\n10.0.0.0\t1\n10.0.0.1\t0\n")
     assert read(as_cut(QUERIES[:2]), bag="client", labels=path, label="sick").y.tolist() == [1, 0]
-
-
-@given(
-    st.sampled_from([as_tabbed, as_json, as_cut]),
-    st.integers(0, 600),
-    st.binary(max_size=3),
-    st.integers(0, 9),
-)
-def test_another_damaged_log_gives_bags_or_an_error(tmp_path_factory, write, at, junk, cut):
-    log = write(QUERIES[:4]).encode()
-    path = tmp_path_factory.mktemp("log") / "dns.log"
-    path.write_bytes(log[:at] + junk + log[at + cut :])
-    try:
-        assert len(bw.read(path, bag="id.orig_h").bags)
-    except InputError as error:
-        assert "dns.log" in str(error)

@@ -83,14 +83,13 @@ def _is_zeek(source: Source) -> bool:
     if text(_ZEEK)(source):
         return True
     row = source.head_text.lstrip().partition("\n")[0].rstrip()
-    is_table = source.suffix in (".csv", ".tsv", ".tab", ".txt")
-    names = row.split("\t") if is_table else re.split(r"[\t,;|]", row)
-    if len(names) < 2 or not all(re.fullmatch(r"[\w.-]+", name) for name in names):
-        return False
+    is_log = source.suffix == ".log"
+    names = set(re.split(r"[\t,;|]" if is_log else r"\t", row))
     marked = any(re.fullmatch(r"id[._](orig|resp)_[hp]", name) for name in names)
-    if {"ts", "uri"} <= set(names):
-        return marked or {"uid", "host"} <= set(names) or source.suffix == ".log"
-    return marked and not is_table
+    if {"ts", "uri"} <= names:
+        return marked or is_log or {"uid", "host"} <= names
+    is_table = source.suffix in (".csv", ".tsv", ".tab", ".txt")
+    return marked and (is_log or ("ts" in names and not is_table))
 
 
 def _is_fcs(source: Source) -> bool:

@@ -146,11 +146,17 @@ def _find_labels(source: Source, header: Header) -> tuple[str, ...]:
     return (names[-1],) if len(names) > 1 else ()
 
 
+def _as_id(attribute: Attribute) -> Attribute:
+    """Return an attribute as text. A number that a sparse row leaves out is still 0."""
+    values = ("0",) if attribute.kind == "numeric" else attribute.values
+    return replace(attribute, kind="text", values=values)
+
+
 def _read_flat(rows: list[str], lines: list[int], header: Header, parser: RowParser) -> Table:
     """Read rows that are each an instance, with the bag first and the class last."""
     first, *others = header.attributes
     is_bag = first.kind != "numeric" or re.search(r"(?i)bag|(\b|_)id$", first.name)
-    attributes = [replace(first, kind="text") if is_bag else first, *others]
+    attributes = [_as_id(first) if is_bag else first, *others]
     columns = parser.parse(rows, lines, attributes)
     about = {
         "format": "KEEL" if header.inputs or header.outputs else "ARFF",
@@ -165,7 +171,7 @@ def _read_flat(rows: list[str], lines: list[int], header: Header, parser: RowPar
 
 def _read_relational(rows: list[str], lines: list[int], header: Header, parser: RowParser) -> Table:
     """Read rows that are each a bag, whose instances are the lines of one quoted value."""
-    outer = [replace(header.attributes[0], kind="text"), *header.attributes[1:]]
+    outer = [_as_id(header.attributes[0]), *header.attributes[1:]]
     name, columns = parser.name, list(parser.parse(rows, lines, outer).values())
     at = [each.kind for each in header.attributes].index("relational")
     del outer[at]

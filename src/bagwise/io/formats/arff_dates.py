@@ -13,8 +13,11 @@ from bagwise.preprocessing.parsing.dates import is_iso
 _PART = re.compile(r"'((?:[^']|'')+)'(?!')|([A-Za-z])\2*|''|.")
 #: For each letter, the directives of `strptime` for a run of one, two, three or more of it.
 _LETTERS = {"y": "YyY", "Y": "YyY", "M": "mmbB", "L": "mmbB", "E": "aaaA", "d": "d", "D": "j"}
-_LETTERS |= {"H": "H", "h": "I", "a": "p", "m": "M", "s": "S", "S": "f"}
-_LETTERS |= {"Z": "z", "X": "z", "z": "Z"}
+_LETTERS |= {"H": "H", "k": "H", "h": "I", "K": "I", "a": "p", "m": "M", "s": "S", "S": "f"}
+_LETTERS |= {"Z": "z", "X": "z", "z": "z"}
+#: The hours from UTC of the zones that Java commonly writes by name.
+_ZONES = {"UTC": 0, "GMT": 0, "BST": 1, "CET": 1, "CEST": 2, "EET": 2, "EEST": 3, "JST": 9}
+_ZONES |= {"EST": -5, "EDT": -4, "CST": -6, "CDT": -5, "MST": -7, "MDT": -6, "PST": -8, "PDT": -7}
 
 
 def translate_format(pattern: str) -> str | None:
@@ -39,6 +42,10 @@ def convert_dates(cells: Cells, pattern: str) -> Cells:
     format = translate_format(pattern)
     if format is None or (pattern.lower().startswith("yyyy-mm") and is_iso(cells)):
         return cells
+    if "%z" in format:
+        cells = pc.replace_substring_regex(cells, "GMT([-+])", r"\1")
+        for zone, hours in _ZONES.items():
+            cells = pc.replace_substring_regex(cells, rf"\b{zone}\b", f"{hours:+03}00")
     try:
         dates = pd.to_datetime(cells.to_pandas(), format=format, utc=True, errors="coerce")
     except (ValueError, re.error):  # a part of the date comes twice

@@ -56,7 +56,7 @@ def _respell(field: str) -> str:
 
 def _mark_headers(content: bytes) -> tuple[bytes, str]:
     """Turn plain header rows, as `zeek-cut -m` and `-M` write, into #fields lines."""
-    start = re.match(rb"[\w.]*(.?)", content)
+    start = re.match(rb"[^\t,;|\n]*(.?)", content)
     assert start is not None
     marked = b"#fields " + content.replace(b"\n" + start[0], b"\n#fields " + start[0])
     return marked, start[1].decode("latin-1")
