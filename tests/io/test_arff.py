@@ -192,3 +192,12 @@ def test_a_damaged_file_gives_bags_or_an_error_that_names_it(content, back, junk
         assert len(read(content[:at] + junk + content[at + cut :]).bags)
     except bw.InputError as error:
         assert "the input" in str(error)
+
+
+@pytest.mark.parametrize(
+    ("classes", "expected"), [(["'5%'", "high"], ["5%", "high"]), (["-1.0", "1.0"], [-1, 1])]
+)
+def test_declared_classes_are_numbers_only_if_all_are(classes, expected):
+    header = FLAT.replace("{0 1}", "{" + ",".join(classes) + "}")
+    rows = f"a,1.5,2,{classes[0]}\n'b c',0.5,3,{classes[1]}\n"
+    assert bw.read(io.StringIO(header + rows)).y.tolist() == expected

@@ -6,8 +6,8 @@ from typing import Any
 import pandas as pd
 import pyarrow as pa
 
-from bagwise.data.strings import Cells, cells_of, find_typed_numbers, is_text
-from bagwise.data.tables import plain_columns
+from bagwise.data.strings import Cells, find_typed_numbers, is_text
+from bagwise.data.tables import plain_columns, typed_cells
 from bagwise.errors import InputError
 from bagwise.io.source import Source, damaged, truncated
 from bagwise.io.table.names import header_names
@@ -53,7 +53,7 @@ def typed_table(file: str, format: str, names: Iterable[Any], columns: Iterable[
     named: list[tuple[str, Cells]] = []
     typed = {}
     for name, values in zip(header_names(names, file), columns, strict=True):
-        cells = cells_of(values)
+        cells = typed_cells(values)
         if is_text(cells) and (numbers := find_typed_numbers(values)):
             typed[name] = numbers
         named += plain_columns(name, cells).items()

@@ -169,6 +169,8 @@ def type_labels(table: Table, names: list[str], options: ReadOptions) -> None:
         column = table.columns[name]
         if is_text(column) and not find(name, options.text):
             levels = text_of(column.unique()).levels
+            if name in table.text and not matches(levels, NUMBER).all():
+                continue
             if not matches(levels, r"0\d+").any() and not matches(levels, r"-?\d+").all():
                 read_numbers(table, [name], options.decimal)
 
