@@ -20,7 +20,6 @@ from bagwise.estimators.kernel_ridge import Ridge, kernel_ridge
 from bagwise.estimators.targets import Targets
 from bagwise.saved import saved
 
-_FREQUENCIES = 1024
 _MOST_COLUMNS = 4096  # wider rows are folded to this many
 
 
@@ -53,14 +52,19 @@ def fit_terms(
     vectors: Matrix, widths: Sequence[float], targets: Targets
 ) -> tuple[list[Term], Ridge]:
     """Fit ridge regression on the sum of a kernel for each width, and keep none of `vectors`."""
-    features = [kernel_features(vectors, width) for width in widths]
+    features = [kernel_features(vectors, width, len(targets)) for width in widths]
     ridge = kernel_ridge(np.sum([dot_products(own, own) for own in features], axis=0), targets)
     return [Term.of(own, w, ridge) for w, own in zip(widths, features, strict=True)], ridge
 
 
-def kernel_features(rows: Matrix, width: float) -> Matrix:
-    """Return the rows' features in a `Term`, whose dot products are about their `kernel`."""
-    return fourier_features(rows, width, _FREQUENCIES) if width else rows
+def kernel_features(rows: Matrix, width: float, bags: int) -> Matrix:
+    """Return the rows' features in a `Term` fitted to so many `bags`.
+
+    Their dot products are about the rows' `kernel`. Few bags can afford more frequencies, and
+    with 1,024 the classic sets lose 0.007 of accuracy.
+    """
+    frequencies = 4096 if bags <= 256 else 2048 if bags <= 768 else 1024
+    return fourier_features(rows, width, frequencies) if width else rows
 
 
 def kernel(rows: Matrix, others: Matrix, width: float) -> np.ndarray:

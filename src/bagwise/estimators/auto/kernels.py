@@ -176,7 +176,7 @@ def _fit_nystrom(
 
     def mapped(index: np.ndarray) -> list[Matrix]:
         rows = features(index)
-        return [kernel_features(rows[view], width) for view, width in kinds]
+        return [kernel_features(rows[view], width, len(targets)) for view, width in kinds]
 
     def summed(rows: list[Matrix]) -> np.ndarray:
         each = zip(rows, basis, factors.astype(np.float32), strict=True)
