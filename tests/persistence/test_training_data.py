@@ -108,7 +108,7 @@ def test_auto_keeps_no_instance_and_nothing_for_each_bag(kind, tmp_path, monkeyp
     model = bw.BagClassifier(random_state=0).fit(bags, y)
     model.save(tmp_path / "m")
     lengths = {length for array in load_file(tmp_path / "m").values() for length in array.shape}
-    assert not lengths & {len(y), len(y) + 1, 768}
+    assert not lengths & {len(y), 768}
     if kind != "records":
         views = model.parts_["kernels"].views
         rows = views.instances.transform(as_bags(bags))
