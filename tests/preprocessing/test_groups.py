@@ -89,7 +89,17 @@ def test_people_are_found_in_every_input_and_are_no_feature(name, values, way):
 
 @pytest.mark.parametrize(
     "name",
-    ["bcr_patient_barcode", "USUBJID", "Patient ID", "mrn", "id_case", "anon_patient", "case_id_x"],
+    [
+        "bcr_patient_barcode",
+        "USUBJID",
+        "Patient ID",
+        "mrn",
+        "id_case",
+        "anon_patient",
+        "case_id_x",
+        "pid",
+        "submitter_id",
+    ],
 )
 def test_a_name_is_enough_where_labels_show_nothing(name):
     assert same(read(table(**{name: PERSON, "dx": np.arange(160) % 2})).groups)

@@ -21,6 +21,7 @@ _PEOPLE = PATIENTS | SUBJECTS | _OTHER_PEOPLE
 _IDS = _set_of("id ids identifier uid uuid guid barcode submitter key hash pseudonym ref reference")
 _LABELS = _set_of("no nr num number name code anon anonymous hashed masked original source unique")
 _PERSONAL_IDS = {"mrn", "medical record", "nhs", "hospital number", "ssn"}
+_BARE_IDS = {"pid", "submitter id"}  # mostly a patient's, but they do not say so
 _CATEGORIES = _set_of(
     "product item sku article upc ean asin isbn brand category class type kind genre tag topic "
     "model version plan tariff campaign coupon promo promotion channel status state stage grade "
@@ -43,6 +44,8 @@ def find_person_word(name: str) -> tuple[str, bool]:
     rest = [word for word in said if word not in _IDS | _LABELS]
     if {" ".join(said), " ".join(rest), *rest[-1:]} & _PERSONAL_IDS:
         return "patient", True
+    if " ".join(said) in _BARE_IDS:
+        return " ".join(said), True
     last = rest[-1] if rest else ""
     if _IDS & set(said) and last.removesuffix("s") in _PEOPLE:
         return last.removesuffix("s"), True
