@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from file_formats import WRITERS, lists, random_bags
+from file_formats import WRITERS, h5ad, lists, random_bags
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import sparse
@@ -92,3 +92,12 @@ def test_a_sparse_matlab_matrix_with_an_index_outside_it_is_refused(tmp_path):
     path.write_bytes(path.read_bytes().replace(rows, outside))
     with pytest.raises(bw.InputError, match="not a valid MATLAB file"):
         bw.read(path)
+
+
+def test_an_anndata_file_whose_types_would_crash_hdf5_is_refused(tmp_path):
+    path = h5ad(tmp_path, *random_bags(0))
+    content, text, unknown = path.read_bytes(), b"\x19\x01\x01\x00", b"\x19\x0e\x01\x00"
+    assert text in content
+    path.write_bytes(content.replace(text, unknown))
+    with pytest.raises(bw.InputError, match="not a valid AnnData file"):
+        bw.read(path, bag="bag")

@@ -105,7 +105,7 @@ def _load(source: Source, obsm: str | None) -> tuple[Table, Matrix, list[str]]:
         with h5py.File(given, "r", locking=False) as file, warnings.catch_warnings():
             warnings.simplefilter("ignore")
             key = _find_features(file, obsm, source.name)
-            size = sum(_count_bytes(file[part]) for part in ("obs", "var", key))
+            size = sum(_measure(file[part]) for part in ("obs", "var", key))
             if size > (limit := max(MOST_BYTES, MOST_EXPANSION * file.id.get_filesize())):
                 raise InputError(
                     f"{source.name} declares {size:,} bytes of data, and the limit for a file of "
@@ -153,7 +153,13 @@ def _find_features(file: Any, obsm: str | None, name: str) -> str:
     raise InputError(f"{name} has no {f'{obsm!r} in obsm' if obsm else 'X'}. {fix}")
 
 
-def _count_bytes(element: Any) -> int:
-    if hasattr(element, "values"):
-        return sum(map(_count_bytes, element.values()))
+def _measure(element: Any) -> int:
+    """Return the bytes of a group or dataset. Refuse the damaged types that would crash HDF5."""
+    is_group = hasattr(element, "values")
+    kinds = [element.attrs.get_id(name).dtype for name in element.attrs]
+    for kind in kinds if is_group else [*kinds, element.dtype]:
+        if (kind.metadata or {}).get("vlen", str) not in (str, bytes):
+            raise ValueError(f"{element.name} has a type that AnnData does not write")
+    if is_group:
+        return sum(map(_measure, element.values()))
     return (element.size or 0) * element.dtype.itemsize
