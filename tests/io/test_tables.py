@@ -210,3 +210,9 @@ def test_a_wide_table_of_zeros_becomes_sparse():
     read_back = read(frame.to_csv(index=False)).bags.values
     assert sparse.issparse(read_back)
     np.testing.assert_equal(read_back.toarray(), np.vstack([values[::2], values[1::2]]))
+
+
+@pytest.mark.parametrize("title", ["", "Doses\n"])
+def test_a_saved_index_beside_one_column_is_no_title(title):
+    data = bw.read(io.StringIO(f"{title},x\n0,1.5\n1,2.5\n2,4.5\n"), single=True)
+    assert data.bags.values.tolist() == [[1.5], [2.5], [4.5]]

@@ -100,7 +100,15 @@ def _spread_vectors(name: str, cells: Cells) -> dict[str, Cells]:
     if cells.null_count:
         filled, matrix = matrix, np.full((len(cells), width), np.nan, matrix.dtype)
         matrix[np.asarray(cells.is_valid())] = filled
-    return {f"{name}[{at}]": pa.array(matrix[:, at]) for at in range(width)}
+    return {f"{name}[{at}]": column for at, column in enumerate(split_columns(matrix))}
+
+
+def split_columns(matrix: np.ndarray) -> list[pa.Array]:
+    """Return a matrix's columns. Copying in blocks that fit the cache is several times quicker."""
+    columns, step = np.empty(matrix.shape[::-1], matrix.dtype), 256
+    for at in range(0, len(matrix), step):
+        columns[:, at : at + step] = matrix[at : at + step].T
+    return list(map(pa.array, columns))
 
 
 def _spell_bytes(raw: bytes, uuid: bool) -> str:

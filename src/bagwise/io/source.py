@@ -104,6 +104,11 @@ class Source:
                 if os.path.isdir(path):
                     waiting += [] if (real := path.resolve()) in seen else [path]
                     seen.add(real)
+                elif not path.suffix and not os.path.exists(path):
+                    raise InputError(
+                        f"{path} links to {os.readlink(path)}, which is not there, so any files in "
+                        "it would be missed. Mend or remove the link."
+                    )
                 else:
                     found.setdefault((os.path.realpath(path), path.name), path)
         return sorted(found.values())

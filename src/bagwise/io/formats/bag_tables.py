@@ -1,6 +1,5 @@
 """Finding and parsing the files of a folder that are bags."""
 
-import os
 import re
 from collections import Counter
 from dataclasses import replace
@@ -32,9 +31,6 @@ def list_sources(folder: Source, options: ReadOptions) -> list[Source]:
         for second in (options.labels, options.slides)
         if second and second.path
     }
-    for path in folder.files:
-        if not path.suffix and not os.path.exists(path):
-            raise InputError(f"{path} links to {os.readlink(path)}, which is not there.")
     paths = [path for path in folder.files if suffix_of(path.name) in SUFFIXES]
     paths = [p for p in paths if p.resolve() not in given and not p.name.endswith(".index.npz")]
     if not paths:
@@ -88,8 +84,6 @@ def _read_file(source: Source, options: ReadOptions, series: CsvSeries) -> Table
     if (table := series.read(source)) is not None:
         return tidy(table) if len(table) else table
     text = list_text_columns(options)
-    if lone := re.match(rb'(?:"")?,"?([A-Za-z][\w -]*)"?\r?\n', source.head):
-        text.append(lone[1].decode())  # or a saved index and one column would pass for a title
     format, source = find_format(Source.of(source.path) if source.path else source)
     if not isinstance(format, TableFormat):
         raise damaged(source.name, source.suffix, f"it holds {format.name}, not a table")

@@ -174,7 +174,8 @@ def _first_row(rows: list[Row], wanted: Collection[str]) -> tuple[int, bool]:
     wide = [
         at
         for at, row in enumerate(rows)
-        if len(row.cells) >= width - 1 and 2 * row.filled > min(width, rows[-1].filled + 1)
+        if (len(row.cells) >= width - 1 and 2 * row.filled > min(width, rows[-1].filled + 1))
+        or (len(row.cells) == width == 2 and not row.cells[0])  # a saved index and one column
     ]
     start = next((at for at in wide if not rows[at].cells[0].startswith("#")), 0)
     if _is_data(rows[start].cells, rows[-1].cells):

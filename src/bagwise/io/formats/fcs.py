@@ -6,8 +6,8 @@ import warnings
 from collections import Counter
 
 import numpy as np
-import pyarrow as pa
 
+from bagwise.data.tables import split_columns
 from bagwise.errors import InputError, require
 from bagwise.io.source import Source, damaged, truncated
 from bagwise.io.table.names import header_names
@@ -54,7 +54,7 @@ def read_fcs(source: Source) -> Table:
     counts = Counter([*markers, *flow.pnn_labels])
     pairs = zip(markers, flow.pnn_labels, strict=True)
     names = header_names((m if m and counts[m] == 1 else name for m, name in pairs), source.name)
-    columns = dict(zip(names, map(pa.array, np.ascontiguousarray(values.T)), strict=True))
+    columns = dict(zip(names, split_columns(values), strict=True))
     table = Table(source.name, "FCS", columns, lambda record: f"event {record + 1:,}")
     if flow.time_index is not None:
         table.ignored[names[flow.time_index]] = "is the time of acquisition"

@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 from scipy import sparse
 
+from bagwise.data.tables import split_columns
 from bagwise.errors import InputError, listed
 from bagwise.io.formats.parquet import typed_table
 from bagwise.io.source import ZIP_ERRORS, Source, check_unzipped_size, damaged
@@ -44,7 +45,7 @@ def read_npz(source: Source) -> Table:
         return table
     matrix = matrix.astype(np.result_type(matrix.dtype, np.float32).newbyteorder("="), copy=False)
     if names is not None and names.shape == matrix.shape[1:]:
-        columns = map(pa.array, np.ascontiguousarray(matrix.T))
+        columns = split_columns(matrix)
         features = dict(zip(header_names(names.astype(str), source.name), columns, strict=True))
     else:  # One column of vectors is quick to stack, and is split after that.
         features = {"features": pa.FixedSizeListArray.from_arrays(matrix.ravel(), matrix.shape[1])}

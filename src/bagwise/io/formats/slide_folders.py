@@ -1,6 +1,5 @@
 """Finding the feature files in a folder."""
 
-import os
 import re
 from collections import Counter, defaultdict
 from pathlib import Path
@@ -10,24 +9,26 @@ from bagwise.errors import InputError, listed
 from bagwise.io.formats import SLIDE_SUFFIXES
 from bagwise.io.formats.slide_companions import find_coords
 from bagwise.io.formats.slide_files import NoFeatures, SlideFile
+from bagwise.io.source import Source
 
 _MOST_NAMED = 10
 # What torchmil and TRIDENT keep beside `features/` or `features_NAME/`, under the slides' names.
 _BESIDE_FEATURES = r"coords|((patch|inst|instance|slice|frame)_)?labels|images|slide_features_.*"
 
 
-def find_slides(root: Path) -> dict[Path, SlideFile]:
+def find_slides(source: Source) -> dict[Path, SlideFile]:
     """Return each slide's checked file, by name. All bad files are named at once."""
     folders: dict[Path, list[Path]] = defaultdict(list)
-    for path in _list_files(root) if root.is_dir() else [root]:
-        if not path.name.endswith(".index.npy"):  # Slideflow's coordinates
+    for path in source.files or filter(None, [source.path]):
+        # An index holds Slideflow's coordinates.
+        if path.suffix.lower() in SLIDE_SUFFIXES and not path.name.endswith(".index.npy"):
             folders[path.parent].append(path)
     # CLAM writes every slide twice, and only the HDF5 copy has coordinates.
     for folder in [folder for folder in folders if folder.name == "pt_files"]:
         copies = {path.stem for path in folders.get(folder.with_name("h5_files"), ())}
         folders[folder] = [path for path in folders[folder] if path.stem not in copies]
     wanted = [paths for at, paths in folders.items() if paths and not _is_companion(at, folders)]
-    files = _examine(root, wanted)
+    files = _examine(source.name, wanted)
     if any(file.is_vector for file in files.values()):
         files = _drop_slide_vectors(files)
     return dict(sorted(files.items(), key=lambda item: item[0].stem))
@@ -55,33 +56,7 @@ def _drop_slide_vectors(files: dict[Path, SlideFile]) -> dict[Path, SlideFile]:
     return {path: file for path, file in files.items() if path.parent not in unwanted}
 
 
-def _list_files(root: Path) -> list[Path]:
-    """List the slide files under a folder, following links. Each folder and slide counts once."""
-    found: dict[tuple[str, str], Path] = {}
-    waiting, seen = [root], {root.resolve(), *root.resolve().parents}
-    while waiting:
-        home = os.path.realpath(folder := waiting.pop(0))
-        for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
-            path = folder / entry.name
-            if entry.name.startswith(".") or entry.name == "lost+found":
-                continue
-            if os.path.isdir(path) if entry.is_symlink() else entry.is_dir():
-                waiting += [] if (real := path.resolve()) in seen else [path]
-                seen.add(real)
-            elif path.suffix.lower() in SLIDE_SUFFIXES:
-                own = os.path.join(home, entry.name)
-                found.setdefault(
-                    (os.path.realpath(own) if entry.is_symlink() else own, entry.name), path
-                )
-            elif not path.suffix and not os.path.exists(path):
-                raise InputError(
-                    f"{path} links to {os.readlink(path)}, which is not there, so any slides in it "
-                    "would be missed. Mend or remove the link."
-                )
-    return sorted(found.values(), key=lambda path: path.parts)
-
-
-def _examine(root: Path, folders: list[list[Path]]) -> dict[Path, SlideFile]:
+def _examine(root: str, folders: list[list[Path]]) -> dict[Path, SlideFile]:
     """Check every file, but skip a folder in which none has features, such as CLAM's patches."""
     files: dict[Path, SlideFile] = {}
     faults: list[InputError] = []

@@ -50,7 +50,7 @@ class _SlideRows(NamedTuple):
 def read_slides(source: Source, options: ReadOptions) -> Dataset:
     """Read a bag for each slide or, if `options.bag` names another column, for each value of it."""
     assert source.path is not None
-    files, root = find_slides(source.path), str(source.path)
+    files, root = find_slides(source), str(source.path)
     names = SlideNames(source.path, list(files))
     table = given.read(True) if (given := options.slides or options.labels) else None
     if table is None and not names.has_folder_for_each_case():
