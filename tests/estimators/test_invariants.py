@@ -234,6 +234,7 @@ def test_model_selection_in_scikit_learn(name):
     assert_array_equal(search.predict(NEW), fitted(name).predict(NEW))
 
 
+@pytest.mark.filterwarnings("ignore::bagwise.TrainingDataWarning")
 def test_a_new_process_loads_every_saved_model(tmp_path):
     for name in ESTIMATORS:
         fitted(name).save(tmp_path / f"{name}.bagwise")

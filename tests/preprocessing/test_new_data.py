@@ -155,7 +155,7 @@ def test_an_error_names_the_place_of_the_cell_after_its_file_is_gone(pickled, tm
     bags = pickle.loads(pickle.dumps(bags)) if pickled else bags
     assert schema.numbers(bags[:1]).values.tolist() == [[7], [9]]
     place = "Row 4" if pickled else r"new\.csv, line 8"
-    with pytest.raises(bw.InputError, match=rf"{place}: '1\.50' in 'v' .*--decimal \."):
+    with pytest.raises(bw.InputError, match=rf"{place}: '1\.50' in 'v' .*decimal='\.'"):
         schema.transform(bags[1:])
 
 
