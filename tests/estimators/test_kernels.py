@@ -12,6 +12,8 @@ import bagwise as bw
 from bagwise.data import segments
 from bagwise.data.nodes import dense, offsets_of
 from bagwise.estimators import kernel_ridge
+from bagwise.estimators.auto.kernel_terms import fourier_features
+from bagwise.estimators.auto.kernel_terms import kernel as gaussian
 from bagwise.estimators.auto.view_scaler import ViewScaler
 from bagwise.estimators.stacking import Blend
 from bagwise.estimators.targets import Targets
@@ -120,3 +122,11 @@ def test_a_subsample_keeps_the_rare_class_and_its_share():
     assert (len(chosen), y[chosen].sum()) == (500, 30)
     assert np.average(y[chosen], weights=sample.weights) == pytest.approx(y.mean())
     assert (targets.weights == 1).all()
+
+
+@pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize(("width", "error"), [(0.5, 0.004), (2, 0.015)])
+def test_fourier_features_give_the_gaussian_kernel(container, width, error):
+    rows = container(np.random.default_rng(0).normal(0, 0.1, (60, 50)).astype(np.float32))
+    features = fourier_features(rows, width, 1024)
+    assert np.abs(features @ features.T - gaussian(rows, rows, width)).mean() < error

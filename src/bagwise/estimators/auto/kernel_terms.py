@@ -14,7 +14,7 @@ import numpy as np
 from scipy import sparse
 from scipy.special import ndtri
 
-from bagwise.data.linalg import csr_rows, dot_products, squared_distances
+from bagwise.data.linalg import csr_rows, dot_products, squared_distances, squared_norms
 from bagwise.data.nodes import Matrix, dense
 from bagwise.estimators.kernel_ridge import Ridge, kernel_ridge
 from bagwise.estimators.targets import Targets
@@ -45,7 +45,8 @@ class Term:
         """Return [rows, outputs]."""
         if self.centres is not None:
             return kernel(rows, self.centres, self.width) @ self.coefficients
-        return fourier_features(rows, self.width, len(self.coefficients) // 2) @ self.coefficients
+        frequencies = (len(self.coefficients) - min(rows.shape[1], _MOST_COLUMNS)) // 2
+        return fourier_features(rows, self.width, frequencies) @ self.coefficients
 
 
 def fit_terms(
@@ -60,11 +61,9 @@ def fit_terms(
 def kernel_features(rows: Matrix, width: float, bags: int) -> Matrix:
     """Return the rows' features in a `Term` fitted to so many `bags`.
 
-    Their dot products are about the rows' `kernel`. Few bags can afford more frequencies, and
-    with 1,024 the classic sets lose 0.007 of accuracy.
+    Their dot products are about the rows' `kernel`. Few bags can afford more frequencies.
     """
-    frequencies = 4096 if bags <= 256 else 2048 if bags <= 768 else 1024
-    return fourier_features(rows, width, frequencies) if width else rows
+    return fourier_features(rows, width, 1024 if bags <= 768 else 384) if width else rows
 
 
 def kernel(rows: Matrix, others: Matrix, width: float) -> np.ndarray:
@@ -75,14 +74,26 @@ def kernel(rows: Matrix, others: Matrix, width: float) -> np.ndarray:
 
 
 def fourier_features(rows: Matrix, width: float, frequencies: int) -> np.ndarray:
-    """Return [rows, 2 × frequencies], whose dot products are about the Gaussian `kernel`."""
+    """Return [rows, 2 × frequencies + columns + 1], whose dot products are about the `kernel`.
+
+    The constant and linear terms of the Gaussian's series are exact features, and are taken out of
+    the random ones. That is as accurate as several times the frequencies.
+    """
     rows, columns = rows.astype(np.float32), min(rows.shape[1], _MOST_COLUMNS)
     if (count := rows.shape[1]) > columns:
         signs = np.where(_random_bytes(count) < 128, -1, 1).astype(np.float32)
         rows = rows @ csr_rows(signs, np.arange(count) % columns, np.arange(count + 1), columns)
-    directions = _directions(1 << (columns - 1).bit_length(), frequencies)[:columns]
-    angles = dense(rows @ directions) * np.float32((2 * width) ** 0.5)
-    return np.hstack([np.cos(angles), np.sin(angles)]) * np.float32(frequencies**-0.5)
+    rows = rows * np.float32((2 * width) ** 0.5)
+    angles = dense(rows @ _directions(1 << (columns - 1).bit_length(), frequencies)[:columns])
+    envelope = np.exp(squared_norms(rows)[:, None] / np.float32(-2))
+    features = np.empty((len(angles), 2 * frequencies + columns + 1), np.float32)
+    cosines, sines, linear, constant = np.split(features, [frequencies, 2 * frequencies, -1], 1)
+    np.subtract(np.cos(angles), envelope, out=cosines)
+    np.subtract(np.sin(angles), envelope * angles, out=sines)
+    features[:, : 2 * frequencies] *= np.float32(frequencies**-0.5)
+    np.multiply(dense(rows), envelope, out=linear)
+    constant[:] = envelope
+    return features
 
 
 @lru_cache(maxsize=8)
