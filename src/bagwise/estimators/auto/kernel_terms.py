@@ -53,17 +53,14 @@ def fit_terms(
     vectors: Matrix, widths: Sequence[float], targets: Targets
 ) -> tuple[list[Term], Ridge]:
     """Fit ridge regression on the sum of a kernel for each width, and keep none of `vectors`."""
-    features = [kernel_features(vectors, width, len(targets)) for width in widths]
+    features = [kernel_features(vectors, width) for width in widths]
     ridge = kernel_ridge(np.sum([dot_products(own, own) for own in features], axis=0), targets)
     return [Term.of(own, w, ridge) for w, own in zip(widths, features, strict=True)], ridge
 
 
-def kernel_features(rows: Matrix, width: float, bags: int) -> Matrix:
-    """Return the rows' features in a `Term` fitted to so many `bags`.
-
-    Their dot products are about the rows' `kernel`. Few bags can afford more frequencies.
-    """
-    return fourier_features(rows, width, 1024 if bags <= 768 else 384) if width else rows
+def kernel_features(rows: Matrix, width: float, frequencies: int = 1024) -> Matrix:
+    """Return the rows' features in a `Term`, whose dot products are about their `kernel`."""
+    return fourier_features(rows, width, frequencies) if width else rows
 
 
 def kernel(rows: Matrix, others: Matrix, width: float) -> np.ndarray:

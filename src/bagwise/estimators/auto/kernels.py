@@ -38,6 +38,7 @@ Features = Callable[[np.ndarray], ViewFeatures]
 _MOST_BASIS = 768
 _BASIS_VALUES = 2**21  # bags times columns
 _BLOCK = 1024
+_NYSTROM_FREQUENCIES = 384  # fewer than an exact fit has, since so many bags pay for each
 _LEAST_SHARE = 0.02
 
 
@@ -177,7 +178,7 @@ def _fit_nystrom(
 
     def mapped(index: np.ndarray) -> list[Matrix]:
         rows = features(index)
-        return [kernel_features(rows[view], width, len(targets)) for view, width in kinds]
+        return [kernel_features(rows[view], width, _NYSTROM_FREQUENCIES) for view, width in kinds]
 
     def summed(rows: list[Matrix]) -> np.ndarray:
         each = zip(rows, basis, factors.astype(np.float32), strict=True)
