@@ -144,7 +144,8 @@ def test_vectors_and_spans_of_time_are_numbers(column, rows):
 
 @pytest.mark.parametrize("tensor", [np.array, lambda x: torch.tensor(x, requires_grad=True)])
 def test_tensors_in_cells_are_vectors(tensor):
-    frame = pd.DataFrame({"bag": ["a", "b"], "v": list(tensor(np.arange(8.0).reshape(2, 2, 2)))})
+    cells = np.fromiter(tensor(np.arange(8.0).reshape(2, 2, 2)), object)
+    frame = pd.DataFrame({"bag": ["a", "b"], "v": cells})
     for bags in (bw.read(frame, bag="bag").bags, bw.Bags.from_table(frame, "bag")):
         assert bags.values.tolist() == [[0, 1, 2, 3], [4, 5, 6, 7]]
 
