@@ -7,9 +7,6 @@ from bagwise.data.linalg import squared_distances
 from bagwise.data.nodes import Matrix
 from bagwise.data.segments import group_means
 
-#: The fewest bags or instances whose mean a model may keep in their place.
-GROUP_SIZE = 5
-
 _SCALE_NEIGHBOUR = 7
 _SEEDS_AT_ONCE = 512
 

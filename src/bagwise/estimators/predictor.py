@@ -86,7 +86,7 @@ class Classifier(ClassifierMixin, Predictor):
         """Return the accuracy on all of the bags, those that `check` lists included."""
         given = Examples.of(X, y, "none", sample_weight)
         with forcing():
-            return super().score(X, given.y, given.weights)
+            return super().score(given.bags, given.y, given.weights)
 
 
 class Regressor(RegressorMixin, Predictor):
@@ -100,4 +100,4 @@ class Regressor(RegressorMixin, Predictor):
         """Return R² on all of the bags, those that `check` lists included."""
         given = Examples.of(X, y, "none", sample_weight)
         with forcing():
-            return super().score(X, given.y, given.weights)
+            return super().score(given.bags, given.y, given.weights)
